@@ -1,0 +1,102 @@
+package backend
+
+import (
+	"bytes"
+	"maps"
+	"time"
+)
+
+// IfExists says what scheduling does when a task with the same queue and ID is
+// pending. The zero value replaces it where the backend can; elsewhere both run.
+type IfExists uint8
+
+const (
+	// Replace drops the pending task for the new one.
+	Replace IfExists = iota + 1
+	// Keep leaves the pending task, and answers ErrExists.
+	Keep
+)
+
+// A Record is a task as a backend stores it.
+type Record struct {
+	Queue   string
+	ID      string // any bytes
+	Payload []byte
+	Headers map[string]string
+
+	// At is when the next attempt is due, and FirstAt when the first was.
+	// Both fit time.Time.UnixNano and are not before 1970.
+	At, FirstAt time.Time
+
+	// Attempt numbers the next attempt, from 1. A backend that can tell that
+	// a worker died with the task adds one.
+	Attempt int
+
+	// IfExists matters to Put alone, and need not be stored.
+	IfExists IfExists
+}
+
+// Clone returns a record that shares no memory with r.
+func (r Record) Clone() Record {
+	r.Payload = bytes.Clone(r.Payload)
+	r.Headers = maps.Clone(r.Headers)
+	return r
+}
+
+// Size is the number of bytes in the record's ID, payload and headers.
+func (r Record) Size() int {
+	size := len(r.ID) + len(r.Payload)
+	for key, value := range r.Headers {
+		size += len(key) + len(value)
+	}
+	return size
+}
+
+// A Claim is one worker's right to run a record.
+type Claim struct {
+	Record
+
+	// Token tells this claim from any other on the same task. Only the driver
+	// interprets it.
+	Token uint64
+
+	// Since is a reading of the local clock from just before the lease began.
+	// It is needed only where Info.Lease is set.
+	Since time.Time
+
+	// Lost, if not nil, is closed when the driver learns that the claim is
+	// void, as when its connection breaks. Claims may share one channel. The
+	// engine notices a lease that runs out without it.
+	Lost <-chan struct{}
+
+	// Err is set if the stored record could not be decoded. The engine settles
+	// such a claim as Dead, and the driver keeps the bytes as they were.
+	Err error
+}
+
+// An Action is what becomes of a claim.
+type Action uint8
+
+const (
+	// Done removes the task.
+	Done Action = iota + 1
+	// Retry makes the task pending again, with the outcome's At and Attempt.
+	Retry
+	// Dead keeps the task for an operator, with the outcome's Reason, and
+	// frees its ID.
+	Dead
+	// Release gives the task back unchanged.
+	Release
+	// Extend starts the lease anew. It alone leaves the claim open.
+	Extend
+)
+
+// An Outcome is the engine's verdict on a claim.
+type Outcome struct {
+	// Claim is as Fetch returned it, except that for Retry its At and Attempt
+	// describe the next run.
+	Claim
+	Action Action
+	// Reason is why a task is Dead: at most 4 KiB of UTF-8, with no NUL.
+	Reason string
+}
