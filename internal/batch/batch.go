@@ -1,0 +1,72 @@
+// Package batch gathers items behind the call in flight. A lone item goes at
+// once, and batches grow only as far as the server's pace makes them.
+package batch
+
+import (
+	"sync"
+	"time"
+)
+
+// stall is how long a call may hold back the next one. Without a bound, one
+// locked row or dead connection would stop every other caller.
+const stall = 250 * time.Millisecond
+
+// A Queue passes items to a flush function in the order they came. It runs no
+// goroutine while it is empty.
+type Queue[T any] struct {
+	cut   func(waiting []T) int
+	flush func(items []T)
+
+	flushers sync.WaitGroup
+	mu       sync.Mutex
+	waiting  []T
+	inFlight bool
+}
+
+// New returns a queue that gives flush the first cut(waiting) items at a time.
+// cut must return at least one.
+func New[T any](cut func(waiting []T) int, flush func(items []T)) *Queue[T] {
+	return &Queue[T]{cut: cut, flush: flush}
+}
+
+// Add queues an item, and does not block.
+func (q *Queue[T]) Add(item T) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.waiting = append(q.waiting, item)
+	if !q.inFlight {
+		q.inFlight = true
+		q.flushers.Go(q.drain)
+	}
+}
+
+// Wait blocks until every item has been flushed. No Add may run beside it.
+func (q *Queue[T]) Wait() { q.flushers.Wait() }
+
+func (q *Queue[T]) drain() {
+	for items := q.next(); len(items) > 0; items = q.next() {
+		q.flushers.Add(1) // for the relief, if it comes
+		relief := time.AfterFunc(stall, func() {
+			defer q.flushers.Done()
+			q.drain()
+		})
+		q.flush(items)
+		if !relief.Stop() {
+			return
+		}
+		q.flushers.Done()
+	}
+}
+
+func (q *Queue[T]) next() []T {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.waiting) == 0 {
+		q.waiting, q.inFlight = nil, false
+		return nil
+	}
+	n := q.cut(q.waiting)
+	items := q.waiting[:n:n]
+	q.waiting = q.waiting[n:]
+	return items
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// MaxDelay is ten years, with every leap day that they can hold.
+const MaxDelay = (10*365 + 3) * 24 * time.Hour
+
+const maxReasonBytes = 4 << 10
+
+// A SnoozeError asks for the same attempt again later.
+type SnoozeError struct{ Delay time.Duration }
+
+func (e *SnoozeError) Error() string { return "tarry: snoozed for " + e.Delay.String() }
+
+// A PermanentError asks for no more attempts.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// attempt runs the handler, and settles the job however the handler ends.
+func (w *worker) attempt(ctx context.Context, j *job) {
+	var outcome backend.Outcome
+	defer func() {
+		if p := recover(); p != nil {
+			outcome = w.judge(ctx, j.claim, fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()))
+		} else if outcome.Action == 0 {
+			outcome = w.judge(ctx, j.claim, errors.New("the handler called runtime.Goexit"))
+		}
+		w.mu.Lock()
+		w.running--
+		w.settle(j, outcome)
+		w.mu.Unlock()
+		w.dispatch()
+	}()
+	switch c := j.claim; {
+	case c.Err != nil:
+		outcome = w.bury(c, fmt.Errorf("cannot decode the stored task: %w", c.Err))
+	case c.Attempt > w.MaxAttempts:
+		outcome = w.bury(c, fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
+	default:
+		timed, cancel := context.WithTimeout(ctx, w.Timeout)
+		defer cancel()
+		outcome = w.judge(ctx, c, w.handler(timed, c.Clone()))
+	}
+}
+
+// judge turns a handler's result into an outcome. ctx has ended only if the
+// worker itself cut the attempt short, which is no fault of the task's.
+func (w *worker) judge(ctx context.Context, c backend.Claim, err error) backend.Outcome {
+	if err == nil {
+		return backend.Outcome{Claim: c, Action: backend.Done}
+	}
+	snooze, snoozed := errors.AsType[*SnoozeError](err)
+	_, permanent := errors.AsType[*PermanentError](err)
+	switch {
+	case snoozed && !permanent:
+		return retryIn(c, snooze.Delay)
+	case ctx.Err() != nil:
+		w.logger.Warn("tarry: attempt interrupted", "id", c.ID, "attempt", c.Attempt, "cause", context.Cause(ctx))
+		return backend.Outcome{Claim: c, Action: backend.Release}
+	case permanent || c.Attempt >= w.MaxAttempts:
+		return w.bury(c, err)
+	}
+	pause := w.Backoff(c.Attempt)
+	w.logger.Warn("tarry: attempt failed", "id", c.ID, "attempt", c.Attempt, "retry_in", pause, "error", err)
+	c.Attempt++
+	return retryIn(c, pause)
+}
+
+func retryIn(c backend.Claim, pause time.Duration) backend.Outcome {
+	c.At = time.Now().Round(0).Add(min(max(pause, 0), MaxDelay))
+	return backend.Outcome{Claim: c, Action: backend.Retry}
+}
+
+func (w *worker) bury(c backend.Claim, err error) backend.Outcome {
+	w.logger.Error("tarry: task is dead", "id", c.ID, "attempt", c.Attempt, "error", err)
+	// Servers refuse NUL and broken UTF-8 in text, and would refuse for ever.
+	reason := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD")
+	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+	return backend.Outcome{Claim: c, Action: backend.Dead, Reason: reason}
+}

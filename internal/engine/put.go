@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+type putRequest struct {
+	record    backend.Record
+	abandoned <-chan struct{}
+	result    chan error
+}
+
+// Put stores one record, in a batch with those of concurrent callers.
+func (e *Engine) Put(ctx context.Context, r backend.Record) error {
+	if !e.calls.enter() {
+		return backend.ErrClosed
+	}
+	defer e.calls.leave()
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	// The request may outlive this call, so it cannot share the caller's bytes.
+	req := putRequest{record: r.Clone(), abandoned: ctx.Done(), result: make(chan error, 1)}
+	e.puts.Add(req)
+	select {
+	case err := <-req.result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// cutPuts ends a batch where it is full, or where an ID comes again.
+func cutPuts(waiting []putRequest) int {
+	if len(waiting) == 1 {
+		return 1
+	}
+	type key struct{ queue, id string }
+	seen := make(map[key]bool, min(len(waiting), maxCallItems))
+	size := 0
+	for i, req := range waiting {
+		k := key{req.record.Queue, req.record.ID}
+		if size += req.record.Size(); i == maxCallItems || size > maxCallBytes || seen[k] {
+			return i
+		}
+		seen[k] = true
+	}
+	return len(waiting)
+}
+
+func (e *Engine) flushPuts(reqs []putRequest) {
+	reqs = slices.DeleteFunc(reqs, func(req putRequest) bool { return isClosed(req.abandoned) })
+	if len(reqs) == 0 {
+		return
+	}
+	ctx, cancel := context.WithCancel(e.calls.life)
+	defer cancel()
+	if !slices.ContainsFunc(reqs, func(req putRequest) bool { return req.abandoned == nil }) {
+		go cancelOnceAbandoned(ctx, cancel, reqs)
+	}
+	records := make([]backend.Record, len(reqs))
+	for i, req := range reqs {
+		records[i] = req.record
+	}
+	errs := perItem(len(records), e.backend.Put(ctx, records))
+	for i, req := range reqs {
+		req.result <- errs[i]
+	}
+}
+
+// cancelOnceAbandoned keeps one caller's deadline from failing the others.
+func cancelOnceAbandoned(ctx context.Context, cancel context.CancelFunc, reqs []putRequest) {
+	for _, req := range reqs {
+		select {
+		case <-req.abandoned:
+		case <-ctx.Done():
+			return
+		}
+	}
+	cancel()
+}
+
+// PutAll stores records through w, in as many calls as their size needs, and
+// returns an error for each. Once a call has failed whole it makes no more.
+func PutAll(ctx context.Context, w backend.Writer, records []backend.Record) []error {
+	errs := make([]error, 0, len(records))
+	for len(records) > 0 {
+		var chunk []backend.Record
+		for size := 0; len(records) > 0 && len(chunk) < maxCallItems; records = records[1:] {
+			if size += records[0].Size(); size > maxCallBytes {
+				break
+			}
+			chunk = append(chunk, records[0].Clone())
+		}
+		results := perItem(len(chunk), w.Put(ctx, chunk))
+		errs = append(errs, results...)
+		if !slices.ContainsFunc(results, wasAnswered) {
+			return append(errs, backend.FailAll(len(records), results[0])...)
+		}
+	}
+	return errs
+}
+
+func wasAnswered(err error) bool { return err == nil || errors.Is(err, backend.ErrExists) }
+
+// perItem expands a driver's result to one error for each of n items.
+func perItem(n int, errs []error) []error {
+	switch len(errs) {
+	case n:
+		return errs
+	case 0:
+		return make([]error, n)
+	}
+	return backend.FailAll(n, fmt.Errorf("tarry: the backend gave %d results for %d items", len(errs), n))
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

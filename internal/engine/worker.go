@@ -1,0 +1,183 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/internal/timeheap"
+)
+
+// How long a stopping worker waits for cancelled handlers to return, and then
+// for its last outcomes to be recorded.
+const (
+	cancelWait = time.Second
+	settleWait = 3 * time.Second
+)
+
+var errGraceOver = errors.New("tarry: the grace period is over")
+
+// A Handler makes one attempt at a record, which is its own to keep.
+type Handler func(ctx context.Context, r backend.Record) error
+
+// Policy holds a worker's settings, none of which may be left out.
+type Policy struct {
+	Concurrency int
+	MaxAttempts int
+	Backoff     func(attempt int) time.Duration
+	Timeout     time.Duration
+	Grace       time.Duration
+}
+
+// A job is a claim on its way through a worker: held until it is due and a
+// handler is free, then running, then settling until the backend has its outcome.
+type job struct {
+	claim backend.Claim
+
+	// Guarded by the worker's mutex.
+	since    time.Time // when the lease last began
+	lapsed   bool
+	cancel   context.CancelCauseFunc // set once running
+	settling bool
+}
+
+// A worker is one call of Run.
+type worker struct {
+	Policy
+	backend backend.Backend
+	info    backend.Info
+	queue   string
+	handler Handler
+	logger  *slog.Logger
+
+	consumer backend.Consumer
+	taking   context.Context // ends when no more handlers may start
+	base     context.Context // the parent of handlers' contexts
+	outcomes *batch.Queue[settlement]
+	handlers sync.WaitGroup
+	roomMade chan struct{}
+
+	mu        sync.Mutex
+	jobs      map[*job]struct{} // in every stage
+	held      timeheap.Heap[*job]
+	heldBytes int
+	running   int
+	timer     *time.Timer // for the first held job
+}
+
+func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker {
+	return &worker{
+		Policy:   policy,
+		backend:  e.backend,
+		info:     e.info,
+		queue:    queue,
+		handler:  handler,
+		logger:   e.logger.With("queue", queue),
+		roomMade: make(chan struct{}, 1),
+		jobs:     map[*job]struct{}{},
+	}
+}
+
+func (w *worker) run(ctx context.Context) error {
+	if err := w.connect(ctx); w.consumer == nil {
+		return err
+	}
+	w.taking, w.base = ctx, context.WithoutCancel(ctx)
+	upkeep, stopUpkeep := context.WithCancel(w.base)
+	defer stopUpkeep()
+	w.outcomes = batch.New(
+		func(waiting []settlement) int { return min(len(waiting), maxCallItems) },
+		func(items []settlement) { w.record(upkeep, items) },
+	)
+	var fetcher, leases sync.WaitGroup
+	fetcher.Go(func() { w.fetch(ctx) })
+	if w.info.Lease > 0 {
+		leases.Go(func() { every(upkeep, w.info.Lease/8, func() { w.renewLeases(upkeep) }) })
+		leases.Go(func() { every(upkeep, w.info.Lease/8, w.expireLeases) })
+	}
+
+	<-ctx.Done()
+	w.dispatch() // gives back what is held
+	err := w.drain()
+	fetcher.Wait()
+	defer time.AfterFunc(settleWait, stopUpkeep).Stop()
+	w.outcomes.Wait()
+	stopUpkeep()
+	leases.Wait()
+	if closeErr := w.consumer.Close(); closeErr != nil {
+		w.logger.Warn("tarry: closing the consumer failed", "error", closeErr)
+	}
+	return err
+}
+
+// connect sets w.consumer, unless ctx ends first or the fault is the user's.
+func (w *worker) connect(ctx context.Context) error {
+	trouble := outage{logger: w.logger, doing: "connecting"}
+	for ctx.Err() == nil {
+		consumer, err := w.backend.Consume(ctx, w.queue)
+		if err == nil {
+			trouble.end()
+			w.consumer = consumer
+			break
+		}
+		if errors.Is(err, backend.ErrInvalid) {
+			return err
+		}
+		trouble.pause(ctx, err)
+	}
+	return nil
+}
+
+// drain waits for the running handlers, and cancels those that outlast Grace.
+func (w *worker) drain() error {
+	drained := make(chan struct{})
+	go func() {
+		w.handlers.Wait()
+		close(drained)
+	}()
+	if closesWithin(drained, w.Grace) {
+		return nil
+	}
+	cancelled := w.eachRunning(func(j *job) { j.cancel(errGraceOver) })
+	if !closesWithin(drained, cancelWait) {
+		// Left to their leases, these tasks would be charged with a crash.
+		w.eachRunning(func(j *job) { w.release(j) })
+	}
+	if cancelled == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w: cancelled %d running on queue %q after %v", errGraceOver, cancelled, w.queue, w.Grace)
+}
+
+func (w *worker) eachRunning(f func(*job)) (count int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for j := range w.jobs {
+		if j.cancel != nil && !j.settling {
+			f(j)
+			count++
+		}
+	}
+	return count
+}
+
+func closesWithin(c <-chan struct{}, d time.Duration) bool {
+	select {
+	case <-c:
+		return true
+	case <-time.After(d):
+		return false
+	}
+}
+
+func every(ctx context.Context, period time.Duration, f func()) {
+	for retry.Sleep(ctx, period) == nil {
+		f()
+	}
+}

@@ -1,0 +1,111 @@
+package tarry
+
+import (
+	"cmp"
+	"log/slog"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/engine"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// An Option configures [Open] and [New].
+type Option func(*settings)
+
+type settings struct {
+	required []Capabilities
+	logger   *slog.Logger
+}
+
+// Require makes Open and New refuse, with [ErrUnsupported], a backend that
+// offers less than c. A zero duration in c asks for nothing.
+func Require(c Capabilities) Option {
+	return func(s *settings) { s.required = append(s.required, c) }
+}
+
+// Logger sets where failed attempts, dead tasks and outages are logged. The
+// default is slog.Default. Payloads and headers are never logged.
+func Logger(l *slog.Logger) Option {
+	return func(s *settings) { s.logger = l }
+}
+
+func settingsOf(opts []Option) settings {
+	var s settings
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	s.logger = cmp.Or(s.logger, slog.Default())
+	return s
+}
+
+// A RunOption configures one call of [Scheduler.Run].
+type RunOption func(*runSettings)
+
+type runSettings struct{ engine.Policy }
+
+// Concurrency sets how many handlers may run at once. The default is 64.
+func Concurrency(n int) RunOption {
+	return func(s *runSettings) { s.Concurrency = n }
+}
+
+// MaxAttempts sets how many times a task is tried before it is dead. The
+// default is 20.
+func MaxAttempts(n int) RunOption {
+	return func(s *runSettings) { s.MaxAttempts = n }
+}
+
+// Backoff sets the pause that follows a failed attempt, numbered from 1. The
+// default doubles from a second to an hour, with jitter. f may be called
+// concurrently.
+func Backoff(f func(attempt int) time.Duration) RunOption {
+	return func(s *runSettings) { s.Backoff = f }
+}
+
+// Timeout sets how long after it starts an attempt's context ends. It may not
+// exceed Capabilities.MaxHandlerTime. The default is 10 minutes, or that limit
+// if it is lower.
+func Timeout(d time.Duration) RunOption {
+	return func(s *runSettings) { s.Timeout = d }
+}
+
+// Grace sets how long running handlers may go on after Run's context ends. The
+// default is 25 seconds.
+func Grace(d time.Duration) RunOption {
+	return func(s *runSettings) { s.Grace = d }
+}
+
+func policyOf(opts []RunOption, maxHandlerTime time.Duration) (engine.Policy, error) {
+	s := runSettings{engine.Policy{
+		Concurrency: 64,
+		MaxAttempts: 20,
+		Backoff:     retry.Backoff{First: time.Second, Limit: time.Hour}.After,
+		Timeout:     10 * time.Minute,
+		Grace:       25 * time.Second,
+	}}
+	if exceeds(s.Timeout, maxHandlerTime) {
+		s.Timeout = maxHandlerTime
+	}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&s)
+		}
+	}
+	var err error
+	switch {
+	case s.Concurrency < 1:
+		err = invalid("Concurrency", "%d, and it must be at least 1", s.Concurrency)
+	case s.MaxAttempts < 1:
+		err = invalid("MaxAttempts", "%d, and it must be at least 1", s.MaxAttempts)
+	case s.Backoff == nil:
+		err = invalid("Backoff", "the function is nil")
+	case s.Timeout <= 0:
+		err = invalid("Timeout", "%v, and it must be positive", s.Timeout)
+	case exceeds(s.Timeout, maxHandlerTime):
+		err = invalid("Timeout", "%v, and the backend's MaxHandlerTime is %v", s.Timeout, maxHandlerTime)
+	case s.Grace < 0:
+		err = invalid("Grace", "%v, and it may not be negative", s.Grace)
+	}
+	return s.Policy, err
+}

@@ -1,0 +1,99 @@
+package tarry
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/engine"
+)
+
+// producer checks input and writes it, to a backend or to a transaction.
+type producer struct {
+	info   backend.Info
+	engine *engine.Engine
+	writer backend.Writer
+	put    func(context.Context, backend.Record) error
+}
+
+func (p *producer) Schedule(ctx context.Context, t Task) (Task, error) {
+	filled, err := prepare(p.info, t, time.Now())
+	if err != nil {
+		return t, err
+	}
+	return filled, p.put(ctx, recordOf(filled))
+}
+
+func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error) {
+	filled, err := prepareBatch(p.info, ts, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	records := make([]backend.Record, len(filled))
+	for i, t := range filled {
+		records[i] = recordOf(t)
+	}
+	var errs []error
+	err = p.engine.Call(ctx, func(ctx context.Context) error {
+		errs = engine.PutAll(ctx, p.writer, records)
+		return nil
+	})
+	if err != nil && len(ts) > 0 {
+		errs = backend.FailAll(len(ts), err)
+	}
+	if cmp.Or(errs...) != nil {
+		return filled, &BatchError{Errs: errs}
+	}
+	return filled, err
+}
+
+func (p *producer) Cancel(ctx context.Context, queue, id string) error {
+	queue, err := queueName(queue)
+	if err != nil {
+		return err
+	}
+	if id == "" {
+		return invalid("ID", "it is empty")
+	}
+	if err := cmp.Or(checkSize("ID", len(id), maxIDBytes), require(p.info, Capabilities{Cancel: true})); err != nil {
+		return err
+	}
+	return p.engine.Call(ctx, func(ctx context.Context) error { return p.writer.Cancel(ctx, queue, id) })
+}
+
+func recordOf(t Task) backend.Record {
+	at := t.At.Round(0)
+	return backend.Record{
+		Queue: t.Queue, ID: t.ID, Payload: t.Payload, Headers: t.Headers,
+		At: at, FirstAt: at, Attempt: 1, IfExists: t.IfExists,
+	}
+}
+
+// InTx returns a Producer that writes inside tx, a *sql.Tx or pgx.Tx on the
+// scheduler's database. Its tasks exist if and when tx commits. It needs
+// Capabilities.Transactional.
+func InTx(s Scheduler, tx any) (Producer, error) {
+	inner, err := unwrap(s)
+	if err != nil {
+		return nil, err
+	}
+	if err := require(inner.info, Capabilities{Transactional: true}); err != nil {
+		return nil, err
+	}
+	transactor, ok := inner.backend.(backend.Transactor)
+	if !ok {
+		return nil, fmt.Errorf("%w: %s claims Transactional, but is no backend.Transactor", ErrUnsupported, inner.info.Name)
+	}
+	writer, err := transactor.InTx(tx)
+	if err != nil {
+		return nil, err
+	}
+	put := func(ctx context.Context, r backend.Record) error {
+		return inner.engine.Call(ctx, func(ctx context.Context) error {
+			return engine.PutAll(ctx, writer, []backend.Record{r})[0]
+		})
+	}
+	return &producer{info: inner.info, engine: inner.engine, writer: writer, put: put}, nil
+}
