@@ -1,0 +1,80 @@
+package memory
+
+import (
+	"context"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/alarm"
+)
+
+type consumer struct {
+	store *store
+	name  string
+	queue *queue
+	alarm *alarm.Alarm
+}
+
+func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
+	for {
+		if claims := c.claim(limit); len(claims) > 0 {
+			return claims, nil
+		}
+		if _, err := c.alarm.Wait(ctx, time.Time{}); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// claim takes what is due, and sets the alarm for what is left.
+func (c *consumer) claim(limit int) []backend.Claim {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	var claims []backend.Claim
+	for now := time.Now(); len(claims) < limit; {
+		t, ok := c.queue.pending.PopDue(now)
+		if !ok {
+			break
+		}
+		c.store.lastToken++
+		t.entry, t.holder, t.token = nil, c, c.store.lastToken
+		claims = append(claims, backend.Claim{Record: t.Record, Token: t.token})
+	}
+	if next := c.queue.pending.First(); next != nil {
+		c.alarm.Set(next.At)
+	}
+	return claims
+}
+
+func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error {
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	for _, o := range outcomes {
+		if t := c.queue.tasks[o.ID]; t == nil || t.token != o.Token {
+			continue
+		}
+		switch o.Action {
+		case backend.Done:
+			c.queue.remove(o.ID)
+		case backend.Retry, backend.Release:
+			c.store.put(c.queue, o.Record)
+		case backend.Dead:
+			c.queue.remove(o.ID)
+			c.queue.dead = append(c.queue.dead, o)
+		case backend.Extend: // claims here never run out
+		}
+	}
+	return nil
+}
+
+func (c *consumer) Close() error {
+	c.store.alarms.Remove(c.name, c.alarm)
+	c.store.mu.Lock()
+	defer c.store.mu.Unlock()
+	for _, t := range c.queue.tasks {
+		if t.holder == c {
+			c.store.put(c.queue, t.Record)
+		}
+	}
+	return nil
+}

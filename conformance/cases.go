@@ -1,0 +1,35 @@
+package conformance
+
+type testCase struct {
+	name    string
+	promise string
+	run     func(*trial)
+	alone   bool // it measures, so nothing may run beside it
+}
+
+// cases follows the contract's rules in order, and then the capabilities.
+var cases = []testCase{
+	{name: "NeverEarly", promise: "no handler starts before its task is due", run: neverEarly},
+	{name: "NeverLost", promise: "every stored task runs, even one stored before any worker", run: neverLost},
+	{name: "DeadWorker", promise: "a dead worker's task runs again, but not for ever", run: deadWorker},
+	{name: "Once", promise: "while nothing fails, workers that share a queue run each task once", run: once},
+	{name: "AnyDelay", promise: "delays up to ten years are kept, and hold up no other task", run: anyDelay},
+	{name: "Bytes", promise: "IDs, payloads and headers come back as given", run: bytesAsGiven},
+	{name: "Names", promise: "queues and namespaces never meet", run: namesApart},
+	{name: "Limits", promise: "bad input is ErrInvalid, and writes nothing", run: limits},
+	{name: "Retry", promise: "an error, panic or timeout is retried after the backoff", run: retries},
+	{name: "Snooze", promise: "a snoozed task runs again at no cost in attempts", run: snooze},
+	{name: "Dead", promise: "a task with no attempts left stops, and frees its ID", run: dead},
+	{name: "Leases", promise: "a running task stays its worker's, through a drain too", run: leases},
+	{name: "StaleWorker", promise: "a worker that is cut off causes no loss", run: staleWorker},
+	{name: "Shutdown", promise: "a stopping worker finishes what it started and gives back the rest", run: shutdown},
+	{name: "Grace", promise: "handlers are cancelled after Grace, at no cost in attempts", run: grace},
+	{name: "Close", promise: "Close drains workers, and then every call is ErrClosed", run: closing},
+	{name: "Outage", promise: "Run outlasts an outage, and calls honour their context", run: outage},
+	{name: "Durable", promise: "tasks outlive their scheduler, or Require refuses", run: durable},
+	{name: "Cancel", promise: "a Cancel before the due time wins, or is ErrUnsupported", run: cancel},
+	{name: "Replace", promise: "scheduling a pending ID replaces it, or Replace is ErrUnsupported", run: replace},
+	{name: "ExactCancel", promise: "Cancel and Keep answer exactly, or Keep is ErrUnsupported", run: exactCancel},
+	{name: "Transactional", promise: "tasks commit and roll back with a transaction, or InTx is ErrUnsupported", run: transactional},
+	{name: "Accuracy", promise: "under load none is early, lost or repeated, and lateness is bounded", run: accuracy, alone: true},
+}
