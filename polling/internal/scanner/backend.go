@@ -1,0 +1,120 @@
+package scanner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/alarm"
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/polling"
+)
+
+// contention paces the repeats of a call that lost to another writer.
+var contention = retry.Backoff{First: 200 * time.Microsecond, Limit: 10 * time.Millisecond}
+
+// Register makes a dialect's schemes known.
+func Register(open func(context.Context, string, polling.Config) (backend.Backend, error), schemes ...string) {
+	backend.Register(backend.Driver{
+		Schemes: schemes,
+		Params:  []string{"interval"},
+		Open: func(ctx context.Context, src backend.Source) (backend.Backend, error) {
+			interval, err := src.Params.Duration("interval")
+			if err != nil {
+				return nil, err
+			}
+			config, err := Resolve(polling.Config{Config: src.Config, Interval: interval})
+			if err != nil {
+				return nil, err
+			}
+			return open(ctx, src.URL, config)
+		},
+	})
+}
+
+// Resolve returns c with its defaults filled in, or an ErrInvalid.
+func Resolve(c polling.Config) (polling.Config, error) {
+	if c.Interval = cmp.Or(c.Interval, polling.DefaultInterval); c.Interval < time.Millisecond {
+		return c, fmt.Errorf("%w interval: %v, and it must be at least 1ms", backend.ErrInvalid, c.Interval)
+	}
+	var err error
+	c.Config, err = c.Resolve()
+	return c, err
+}
+
+// Backend is a backend.Backend over a Store.
+type Backend struct {
+	name   string
+	store  Store
+	config polling.Config
+	alarms alarm.Board
+
+	startWatch func()
+	stopWatch  context.CancelFunc
+	watching   sync.WaitGroup
+}
+
+// New returns a backend that owns store. config is resolved.
+func New(name string, store Store, config polling.Config) *Backend {
+	ctx, cancel := context.WithCancel(context.Background())
+	b := &Backend{name: name, store: store, config: config, stopWatch: cancel}
+	// A process that only schedules has nothing to watch for.
+	b.startWatch = sync.OnceFunc(func() {
+		if w, ok := store.(Watcher); ok {
+			b.watching.Go(func() { w.Watch(ctx, &b.alarms) })
+		}
+	})
+	return b
+}
+
+// Info implements backend.Backend.
+func (b *Backend) Info() backend.Info {
+	return backend.Info{
+		Name:  b.name,
+		Lease: b.config.Lease,
+		Capabilities: backend.Capabilities{
+			Durable: true, Cancel: true, Replace: true, ExactCancel: true, Transactional: true,
+		},
+	}
+}
+
+// Consume implements backend.Backend.
+func (b *Backend) Consume(_ context.Context, queue string) (backend.Consumer, error) {
+	b.startWatch()
+	return &consumer{backend: b, queue: queue, alarm: b.alarms.Add(queue)}, nil
+}
+
+// Drop implements backend.Dropper.
+func (b *Backend) Drop(ctx context.Context) error {
+	return b.persist(ctx, "drop the namespace", func() error { return b.store.Drop(ctx) })
+}
+
+// Close implements backend.Backend.
+func (b *Backend) Close() error {
+	b.stopWatch()
+	b.watching.Wait()
+	return b.store.Close()
+}
+
+// persist repeats a call to the store for as long as it meets contention.
+func (b *Backend) persist(ctx context.Context, doing string, call func() error) error {
+	return b.describe(doing, contention.While(ctx, b.store.Contended, call))
+}
+
+func (b *Backend) describe(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("tarry: %s: %s: %w", b.name, doing, err)
+}
+
+// announce wakes the workers of a queue, here and elsewhere, for a new task.
+func (b *Backend) announce(queue string, due time.Time) {
+	b.alarms.Set(queue, due)
+	if a, ok := b.store.(Announcer); ok {
+		a.Announce(queue, due)
+	}
+}

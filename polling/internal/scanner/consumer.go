@@ -1,0 +1,177 @@
+package scanner
+
+import (
+	"bytes"
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/alarm"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+const maxClaim = 1000
+
+// lockedRows paces claims while the only due rows are locked by someone else.
+var lockedRows = retry.Backoff{First: time.Millisecond, Limit: 100 * time.Millisecond}
+
+type consumer struct {
+	backend *Backend
+	queue   string
+	alarm   *alarm.Alarm // rings when there should be rows to claim
+
+	nextScan    time.Time
+	claimedUpTo int64 // the last claim took every unlocked row due by this time
+	emptyClaims int   // in a row
+}
+
+func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
+	for {
+		if !time.Now().Before(c.nextScan) {
+			if err := c.scan(ctx); err != nil {
+				return nil, err
+			}
+		}
+		rang, err := c.alarm.Wait(ctx, c.nextScan)
+		if err != nil {
+			return nil, err
+		}
+		if !rang {
+			c.nextScan = time.Time{}
+			continue
+		}
+		if claims, err := c.claim(ctx, min(limit, maxClaim)); err != nil || len(claims) > 0 {
+			return claims, err
+		}
+	}
+}
+
+// scan sets the alarm and the time of the next scan from what the table holds.
+func (c *consumer) scan(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	var outlook Outlook
+	err := c.backend.persist(ctx, "scan", func() (err error) {
+		outlook, err = c.backend.store.Scan(ctx, c.queue, c.claimedUpTo)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	now := time.Now()
+	if outlook.Next.Valid {
+		c.alarm.Set(time.Unix(0, outlook.Next.Int64))
+	}
+	switch passedOver := outlook.First.Valid && outlook.First.Int64 <= c.claimedUpTo; {
+	case !passedOver:
+		c.emptyClaims = 0
+	case c.emptyClaims == 0:
+		c.alarm.Set(now.Round(0))
+	default:
+		c.alarm.Set(now.Round(0).Add(lockedRows.After(c.emptyClaims)))
+	}
+	pause := c.backend.config.Interval
+	if left := time.Duration(outlook.LeaseLeft.Int64) * time.Millisecond; left > 0 {
+		pause = min(pause, left)
+	} else if outlook.LeaseLeft.Valid {
+		pause = min(pause, lockedRows.Limit) // other leases may be about to end
+		if err := c.reclaim(ctx); err != nil {
+			return err
+		}
+	}
+	c.nextScan = now.Add(pause)
+	return nil
+}
+
+func (c *consumer) reclaim(ctx context.Context) error {
+	return c.backend.persist(ctx, "reclaim tasks", func() error {
+		n, err := c.backend.store.Reclaim(ctx, c.queue)
+		if n > 0 {
+			c.backend.config.Logger.Warn("tarry: took back tasks whose leases ran out", "queue", c.queue, "tasks", n)
+			c.backend.announce(c.queue, time.Now().Round(0))
+		}
+		return err
+	})
+}
+
+func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error) {
+	call, cancel := retry.Linger(ctx)
+	defer cancel()
+	token := 1 + rand.Int64N(math.MaxInt64-1)
+	var now time.Time
+	var rows []Row
+	err := c.backend.persist(call, "claim tasks", func() (err error) {
+		now = time.Now()
+		rows, err = c.backend.store.Claim(call, c.queue, now.UnixNano(), token, limit)
+		return err
+	})
+	if err != nil {
+		c.nextScan = time.Time{}
+		return nil, err
+	}
+	if len(rows) == limit {
+		c.alarm.Set(now.Round(0)) // a backlog needs no scan to find it
+	} else {
+		c.nextScan, c.claimedUpTo = time.Time{}, now.UnixNano()
+	}
+	if c.emptyClaims++; len(rows) > 0 {
+		c.emptyClaims = 0
+	}
+	claims := make([]backend.Claim, len(rows))
+	for i, row := range rows {
+		headers, err := codec.DecodeHeaders(row.Headers)
+		record := backend.Record{
+			Queue: c.queue, ID: string(row.ID), Payload: row.Payload, Headers: headers,
+			At: time.Unix(0, row.Due), FirstAt: time.Unix(0, row.First), Attempt: int(row.Attempt),
+		}
+		claims[i] = backend.Claim{Record: record, Token: uint64(token), Since: now, Err: err}
+	}
+	return claims, nil
+}
+
+var kindOf = [...]Kind{
+	backend.Done:    Remove,
+	backend.Retry:   Requeue,
+	backend.Release: Requeue,
+	backend.Dead:    Bury,
+	backend.Extend:  Extend,
+}
+
+func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
+	var changes [kinds][]Change
+	for _, o := range outcomes {
+		changes[kindOf[o.Action]] = append(changes[kindOf[o.Action]], Change{
+			ID: []byte(o.ID), Token: int64(o.Token), Due: o.At.UnixNano(), Attempt: int64(o.Attempt), Reason: o.Reason,
+		})
+	}
+	var results [kinds]error
+	for kind := range kinds {
+		if len(changes[kind]) == 0 {
+			continue
+		}
+		slices.SortFunc(changes[kind], func(a, b Change) int { return bytes.Compare(a.ID, b.ID) })
+		results[kind] = c.backend.persist(ctx, "settle tasks", func() error {
+			return c.backend.store.Settle(ctx, c.queue, kind, changes[kind])
+		})
+	}
+	for _, change := range changes[Requeue] {
+		c.backend.announce(c.queue, time.Unix(0, change.Due))
+	}
+	if results == [kinds]error{} {
+		return nil
+	}
+	errs := make([]error, len(outcomes))
+	for i, o := range outcomes {
+		errs[i] = results[kindOf[o.Action]]
+	}
+	return errs
+}
+
+func (c *consumer) Close() error {
+	c.backend.alarms.Remove(c.queue, c.alarm)
+	return nil
+}

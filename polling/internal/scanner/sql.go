@@ -1,0 +1,72 @@
+package scanner
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// A Querier is a *sql.DB, *sql.Conn or *sql.Tx.
+type Querier interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
+}
+
+// SQLTx returns tx as a *sql.Tx, or an ErrInvalid.
+func SQLTx(tx any) (*sql.Tx, error) {
+	sqlTx, _ := tx.(*sql.Tx)
+	if sqlTx == nil {
+		return nil, fmt.Errorf("%w tx: got %T, and need a *sql.Tx that is not nil", backend.ErrInvalid, tx)
+	}
+	return sqlTx, nil
+}
+
+// Transact runs f in a transaction, which it commits if f succeeds.
+func Transact(ctx context.Context, db *sql.DB, opts *sql.TxOptions, f func(*sql.Tx) error) error {
+	tx, err := db.BeginTx(ctx, opts)
+	if err != nil {
+		return err
+	}
+	if err := f(tx); err != nil {
+		_ = tx.Rollback() // f's error says more
+		return err
+	}
+	return tx.Commit()
+}
+
+// ExecAll runs statements in order, and stops at the first that fails.
+func ExecAll(ctx context.Context, q Querier, statements []string) error {
+	for _, statement := range statements {
+		if _, err := q.ExecContext(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// ReadRows reads and closes the result of a query for ClaimColumns.
+func ReadRows(result *sql.Rows, err error) ([]Row, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer result.Close()
+	var rows []Row
+	var row Row
+	for fields := row.Fields(); result.Next(); rows = append(rows, row) {
+		if err := result.Scan(fields...); err != nil {
+			return nil, err
+		}
+	}
+	return rows, result.Err()
+}
+
+// Affected returns the number of rows that a statement changed.
+func Affected(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}

@@ -1,0 +1,118 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"time"
+
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/polling/internal/scanner"
+)
+
+var migrations = scanner.Migrations{{
+	`CREATE TABLE {schema} (version INTEGER PRIMARY KEY) STRICT`,
+	`CREATE TABLE {tasks} (
+	queue       TEXT    NOT NULL,
+	id          BLOB    NOT NULL,
+	due_at      INTEGER NOT NULL,
+	first_at    INTEGER NOT NULL,
+	attempt     INTEGER NOT NULL,
+	lease_until INTEGER NOT NULL DEFAULT 0,
+	token       INTEGER NOT NULL DEFAULT 0,
+	headers     BLOB,
+	payload     BLOB,
+	UNIQUE (queue, id)
+) STRICT`,
+	`CREATE INDEX {tasks}_due ON {tasks} (queue, lease_until, due_at)`,
+	`CREATE TABLE {dead} (
+	seq      INTEGER PRIMARY KEY AUTOINCREMENT,
+	queue    TEXT    NOT NULL,
+	id       BLOB    NOT NULL,
+	due_at   INTEGER NOT NULL,
+	first_at INTEGER NOT NULL,
+	attempt  INTEGER NOT NULL,
+	died_at  INTEGER NOT NULL,
+	reason   TEXT    NOT NULL,
+	headers  BLOB,
+	payload  BLOB
+) STRICT`,
+	`CREATE INDEX {dead}_queue ON {dead} (queue, seq)`,
+}}
+
+// start migrates the schema and prepares the statements.
+func (s *store) start(ctx context.Context) error {
+	othersStarting := retry.Backoff{First: time.Millisecond, Limit: 50 * time.Millisecond}
+	err := othersStarting.While(ctx, s.Contended, func() error {
+		if err := s.migrate(ctx); err != nil {
+			return err
+		}
+		return s.prepare(ctx)
+	})
+	if primaryCode(err) == sqlite3.SQLITE_NOTADB {
+		return fmt.Errorf("%w database: the file is not a SQLite database", backend.ErrInvalid)
+	}
+	return err
+}
+
+// migrate writes nothing until it has read a version that it knows.
+func (s *store) migrate(ctx context.Context) error {
+	statements, err := s.pendingMigrations(ctx, s.writer)
+	if err != nil {
+		return err
+	}
+	if s.setsJournal {
+		if _, err := s.writer.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
+			return err
+		}
+	}
+	if len(statements) == 0 {
+		return nil
+	}
+	// If another process migrates between this read and the first write, the
+	// write fails as busy, and the next try finds nothing to do.
+	return scanner.Transact(ctx, s.writer, nil, func(tx *sql.Tx) error {
+		statements, err := s.pendingMigrations(ctx, tx)
+		if err != nil {
+			return err
+		}
+		return scanner.ExecAll(ctx, tx, statements)
+	})
+}
+
+func (s *store) pendingMigrations(ctx context.Context, q scanner.Querier) ([]string, error) {
+	var tables, version int
+	err := q.QueryRowContext(ctx, "SELECT COUNT(*) FROM sqlite_master WHERE name = ?", s.prefix.Expand("{schema}")).Scan(&tables)
+	if err == nil && tables > 0 {
+		err = q.QueryRowContext(ctx, s.prefix.Expand(scanner.VersionQuery)).Scan(&version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return migrations.From(version, s.prefix)
+}
+
+func (s *store) Drop(ctx context.Context) error {
+	return s.transact(ctx, synced, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := tx.ExecContext(ctx, s.prefix.Expand(
+			"DROP TABLE IF EXISTS {tasks}; DROP TABLE IF EXISTS {dead}; DROP TABLE IF EXISTS {schema}"))
+		return err
+	})
+}
+
+func (s *store) Contended(err error) bool {
+	code := primaryCode(err)
+	return code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_PROTOCOL
+}
+
+func primaryCode(err error) int {
+	if e, ok := errors.AsType[*sqlite.Error](err); ok {
+		return e.Code() & 0xff
+	}
+	return 0
+}

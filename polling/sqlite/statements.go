@@ -1,0 +1,89 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/tarry-go/tarry/polling/internal/scanner"
+)
+
+// A statement indexes queries. Each writes one row at a time, or takes a limit:
+// a call into SQLite is cheap, and compiling a statement is not.
+type statement int
+
+const (
+	putRow statement = iota
+	deleteRow
+	scanQueue
+	claimRows
+	reclaimRows
+	removeClaimed
+	requeueClaimed
+	buryClaimed
+	extendClaimed
+	statementCount
+)
+
+const claimed = "queue = ?1 AND id = ?2 AND token = ?3"
+
+var queries = [statementCount]string{
+	putRow: `INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, headers, payload) VALUES (?, ?, ?, ?, ?, ?, ?)
+		ON CONFLICT (queue, id) DO UPDATE SET
+			due_at = excluded.due_at, first_at = excluded.first_at, attempt = excluded.attempt,
+			headers = excluded.headers, payload = excluded.payload, lease_until = 0, token = 0
+		WHERE lease_until <> 0 OR NOT ?`,
+	deleteRow: `DELETE FROM {tasks} WHERE queue = ? AND id = ? RETURNING lease_until`,
+	scanQueue: `SELECT
+		(SELECT MIN(due_at) FROM {tasks} WHERE queue = ?1 AND lease_until = 0),
+		(SELECT MIN(due_at) FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at > ?2),
+		(SELECT MIN(lease_until) FROM {tasks} WHERE queue = ?1 AND lease_until > 0) - {now}`,
+	// The unary plus keeps SQLite from compiling the statement anew for each limit.
+	claimRows: `UPDATE {tasks} SET token = ?3, lease_until = {now} + {lease} WHERE rowid IN (
+			SELECT rowid FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at <= +?2 ORDER BY due_at LIMIT +?4)
+		RETURNING ` + scanner.ClaimColumns,
+	reclaimRows: `UPDATE {tasks} SET token = 0, lease_until = 0, attempt = attempt + 1
+		WHERE queue = ? AND lease_until BETWEEN 1 AND {now}`,
+	removeClaimed:  `DELETE FROM {tasks} WHERE ` + claimed,
+	requeueClaimed: `UPDATE {tasks} SET token = 0, lease_until = 0, due_at = ?4, attempt = ?5 WHERE ` + claimed,
+	buryClaimed: `INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload)
+		SELECT queue, id, due_at, first_at, attempt, {now}, ?4, headers, payload FROM {tasks} WHERE ` + claimed,
+	extendClaimed: `UPDATE {tasks} SET lease_until = {now} + {lease} WHERE ` + claimed,
+}
+
+func (s *store) query(which statement) string {
+	return strings.NewReplacer(
+		"{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+		"{lease}", strconv.FormatInt(scanner.LeaseMillis(s.config.Lease), 10),
+	).Replace(s.prefix.Expand(queries[which]))
+}
+
+func (s *store) prepare(ctx context.Context) error {
+	for which := range statementCount {
+		if s.prepared[which] != nil {
+			continue
+		}
+		db := s.writer
+		if which == scanQueue {
+			db = s.reader
+		}
+		stmt, err := db.PrepareContext(ctx, s.query(which))
+		if err != nil {
+			return err
+		}
+		s.prepared[which] = stmt
+	}
+	return nil
+}
+
+func closeAll(stmts []*sql.Stmt) error {
+	var errs []error
+	for _, stmt := range stmts {
+		if stmt != nil {
+			errs = append(errs, stmt.Close())
+		}
+	}
+	return errors.Join(errs...)
+}
