@@ -116,6 +116,9 @@ func checkPath(path string) error {
 // has a busy timeout: SQLite would sleep through it in long steps, deaf to the
 // context, so the scanner repeats a busy call instead.
 func openFile(path, query string, config polling.Config) (*store, error) {
+	if !strings.Contains(query, "wal_autocheckpoint") {
+		query += "&" + backstopPragma
+	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query}
 	writer, writerErr := sql.Open("sqlite", uri.String())
 	reader, readerErr := sql.Open("sqlite", uri.String())

@@ -29,8 +29,9 @@ type store struct {
 	// What is tarry's to do, and not the caller's pool's or URL's.
 	owned, setsJournal, setsSync bool
 
-	writing    chan struct{} // a lock that a context can give up on
-	durability durability
+	writing     chan struct{} // a lock that a context can give up on
+	durability  durability
+	checkpoints checkpointer
 }
 
 func newStore(writer, reader *sql.DB, config polling.Config) *store {
@@ -61,6 +62,7 @@ func (s *store) write(ctx context.Context, d durability, f func(context.Context)
 		}
 		s.durability = d
 	}
+	defer s.checkpoints.noteWrite(ctx, s.reader)
 	return f(ctx)
 }
 
@@ -150,6 +152,7 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 }
 
 func (s *store) Close() error {
+	s.checkpoints.running.Wait()
 	err := closeAll(s.prepared[:])
 	if s.owned {
 		err = errors.Join(err, s.reader.Close(), s.writer.Close())
