@@ -52,7 +52,7 @@ func (e *BatchError) Unwrap() []error {
 	return errs
 }
 
-// Snooze, returned from a handler, runs the task again in d. That is not a
+// Snooze is what a handler returns to run the task again in d. That is not a
 // failed attempt, unless d is over the limit of 10 years.
 func Snooze(d time.Duration) error {
 	if d > engine.MaxDelay {
@@ -61,8 +61,8 @@ func Snooze(d time.Duration) error {
 	return &engine.SnoozeError{Delay: d}
 }
 
-// Permanent, returned from a handler, makes the task dead with no more attempts.
-// Permanent(nil) is nil.
+// Permanent is what a handler returns to make the task dead, with no more
+// attempts. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -43,8 +44,8 @@ func (s *suite) run(ctx context.Context, c testCase) CaseResult {
 		c.run(t)
 	})
 	cancel() // frees handlers that a failed case left waiting
-	for i := len(t.cleanups) - 1; i >= 0; i-- {
-		t.guard(t.cleanups[i])
+	for _, cleanup := range slices.Backward(t.cleanups) {
+		t.guard(cleanup)
 	}
 	result := CaseResult{Name: c.name, Promise: c.promise, Passed: t.failure == "", Elapsed: time.Since(start)}
 	if !result.Passed {

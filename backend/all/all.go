@@ -6,8 +6,8 @@
 // import that one.
 package all
 
-// Each import registers its URL schemes.
 import (
+	// Each registers its URL schemes.
 	_ "github.com/tarry-go/tarry/backend/memory"
 	_ "github.com/tarry-go/tarry/polling/sqlite"
 )

@@ -1,12 +1,131 @@
 package sqlite_test
 
 import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/conformance"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/polling"
+	"github.com/tarry-go/tarry/polling/internal/pollingtest"
+	"github.com/tarry-go/tarry/polling/sqlite"
 )
 
-func TestConformance(t *testing.T) {
-	conformance.Test(t, conformance.FromURL("sqlite:"+filepath.Join(t.TempDir(), "tasks.db")))
+func TestMain(m *testing.M) { tarrytest.Main(m) }
+
+func newPath(t *testing.T) string { return filepath.Join(t.TempDir(), "tasks.db") }
+
+func openDB(t *testing.T, path string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("sqlite", path+"?_txlock=immediate&_pragma=busy_timeout(10000)")
+	tarrytest.Must(t, err)
+	t.Cleanup(func() { tarrytest.Must(t, db.Close()) })
+	return db
+}
+
+func TestConformance(t *testing.T) { conformance.Test(t, conformance.FromURL("sqlite:"+newPath(t))) }
+
+func TestStore(t *testing.T) { tarrytest.Store(t, "sqlite:"+newPath(t)) }
+
+func TestDialect(t *testing.T) {
+	path := newPath(t)
+	db := openDB(t, path)
+	pollingtest.Run(t, pollingtest.Dialect{
+		URL: "sqlite:" + path, DB: db, DDL: sqlite.DDL,
+		New: func(ctx context.Context, c polling.Config) (backend.Backend, error) { return sqlite.New(ctx, db, c) },
+	})
+}
+
+func TestAnotherProcessIsNoticedBetweenScans(t *testing.T) {
+	url := "sqlite:" + newPath(t) + "?interval=1h"
+	w := tarrytest.Work(t, tarrytest.Open(t, url), "", nil)
+	other := tarrytest.Start(t, url)
+	for range 3 {
+		w.Await(tarrytest.Schedule(t, other, tarry.Task{Delay: 50 * time.Millisecond}).ID, 1)
+	}
+}
+
+func TestAPoolOfOneConnectionIsEnough(t *testing.T) {
+	db := openDB(t, newPath(t))
+	db.SetMaxOpenConns(1)
+	b, err := sqlite.New(t.Context(), db, polling.Config{})
+	tarrytest.Must(t, err)
+	s := tarrytest.New(t, b)
+	tarrytest.ExpectOnce(t, tarrytest.ScheduleMany(t, s, 50, tarry.Task{}), tarrytest.Work(t, s, "", nil))
+}
+
+func TestScheduleHonoursItsContextWhileTheFileIsLocked(t *testing.T) {
+	path := newPath(t)
+	s := tarrytest.Open(t, "sqlite:"+path)
+	tx, err := openDB(t, path).BeginTx(t.Context(), nil)
+	tarrytest.Must(t, err)
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	task, err := s.Schedule(ctx, tarry.Task{})
+	if !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want the context's error", err)
+	}
+	tarrytest.Must(t, tx.Rollback())
+	tarrytest.Work(t, s, "", nil).Await(tarrytest.Schedule(t, s, task).ID, 1)
+}
+
+func TestRefusedFilesAreLeftUntouched(t *testing.T) {
+	newer := newPath(t)
+	db := openDB(t, newer)
+	_, err := db.ExecContext(t.Context(), "CREATE TABLE tarry_schema (version); INSERT INTO tarry_schema VALUES (2)")
+	tarrytest.Must(t, errors.Join(err, db.Close()))
+	newerBytes, err := os.ReadFile(newer)
+	tarrytest.Must(t, err)
+
+	for name, content := range map[string][]byte{
+		"one byte":     {'\n'},
+		"text":         bytes.Repeat([]byte("id,due\n"), 1000),
+		"newer schema": newerBytes,
+	} {
+		t.Run(name, func(t *testing.T) {
+			path := newPath(t)
+			tarrytest.Must(t, os.WriteFile(path, content, 0o600))
+			if _, err := tarry.Open(t.Context(), "sqlite:"+path); !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), path) {
+				t.Errorf("got %v, want an ErrInvalid that names the file", err)
+			}
+			after, readErr := os.ReadFile(path)
+			files, dirErr := os.ReadDir(filepath.Dir(path))
+			tarrytest.Must(t, errors.Join(readErr, dirErr))
+			if !bytes.Equal(after, content) || len(files) != 1 {
+				t.Errorf("the file changed, or has company: %v", files)
+			}
+		})
+	}
+}
+
+func TestURLForms(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for url, file := range map[string]string{
+		"sqlite:a.db":                          "a.db",
+		"sqlite://b.db":                        "b.db",
+		"sqlite://" + dir + "/c.db":            "c.db",
+		"SQLite:d%20%3F#.db":                   "d ?#.db",
+		"sqlite:e.db?namespace=Sqlite.x":       "e.db",
+		"sqlite:f.db?_pragma=cache_size(-100)": "f.db",
+	} {
+		tarrytest.Schedule(t, tarrytest.Open(t, url), tarry.Task{})
+		if _, err := os.Stat(file); err != nil {
+			t.Errorf("%s: %v", url, err)
+		}
+	}
+	for _, url := range []string{"sqlite:", "sqlite::memory:", "sqlite:.", "sqlite:no/such/dir.db", "sqlite:a.db?intervall=1s", "sqlite:a.db?interval=5"} {
+		if _, err := tarry.Open(t.Context(), url); !errors.Is(err, tarry.ErrInvalid) {
+			t.Errorf("%s: got %v, want ErrInvalid", url, err)
+		}
+	}
 }

@@ -100,6 +100,7 @@ func (o *Outlook) Fields() []any { return []any{&o.First, &o.Next, &o.LeaseLeft}
 // A Kind is a way to change a claimed row.
 type Kind int
 
+// The kinds.
 const (
 	Remove  Kind = iota // delete it
 	Requeue             // make it pending, with Change.Due and Change.Attempt

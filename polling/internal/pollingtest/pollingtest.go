@@ -1,0 +1,193 @@
+// Package pollingtest holds the tests that every SQL dialect must pass.
+package pollingtest
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/polling"
+	"github.com/tarry-go/tarry/polling/internal/scanner"
+)
+
+// A Dialect is a database under test.
+type Dialect struct {
+	URL string  // with no namespace
+	DB  *sql.DB // an application's own pool on the same database
+	New func(context.Context, polling.Config) (backend.Backend, error)
+	DDL func(namespace string) (string, error)
+}
+
+// Run runs the tests, each in a namespace of its own.
+func Run(t *testing.T, d Dialect) {
+	for name, test := range map[string]func(*fixture){
+		"TaskSharesTheFateOfItsOrder": taskSharesTheFateOfItsOrder,
+		"DeadTaskIsKeptWithItsError":  deadTaskIsKeptWithItsError,
+		"UndecodableRowIsKeptAsDead":  undecodableRowIsKeptAsDead,
+		"NewerSchemaIsRefused":        newerSchemaIsRefused,
+		"OwnMigrationsAreAccepted":    ownMigrationsAreAccepted,
+		"ManyStartAtOnce":             manyStartAtOnce,
+		"CallersPoolStaysOpen":        callersPoolStaysOpen,
+		"ScanIntervalDelaysNoTask":    scanIntervalDelaysNoTask,
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := &fixture{T: t, Dialect: d}
+			f.URL, f.namespace = tarrytest.Isolate(t, d.URL)
+			test(f)
+		})
+	}
+}
+
+type fixture struct {
+	*testing.T
+	Dialect
+	namespace string
+}
+
+func (f *fixture) expand(query string) string { return scanner.PrefixOf(f.namespace).Expand(query) }
+
+func (f *fixture) exec(q scanner.Querier, query string) {
+	f.Helper()
+	_, err := q.ExecContext(f.Context(), f.expand(query))
+	tarrytest.Must(f, err)
+}
+
+func (f *fixture) count(from string) (n int) {
+	f.Helper()
+	tarrytest.Must(f, f.DB.QueryRowContext(f.Context(), f.expand("SELECT COUNT(*) FROM "+from)).Scan(&n))
+	return n
+}
+
+func taskSharesTheFateOfItsOrder(f *fixture) {
+	s := tarrytest.Open(f, f.URL)
+	f.exec(f.DB, "CREATE TABLE {tasks}_orders (id VARCHAR(20))")
+	defer f.exec(f.DB, "DROP TABLE {tasks}_orders")
+	w := tarrytest.Work(f, s, "", nil)
+	for id, end := range map[string]func(*sql.Tx) error{"rolled-back": (*sql.Tx).Rollback, "committed": (*sql.Tx).Commit} {
+		tx, err := f.DB.BeginTx(f.Context(), nil)
+		tarrytest.Must(f, err)
+		f.exec(tx, "INSERT INTO {tasks}_orders VALUES ('"+id+"')")
+		p, err := tarry.InTx(s, tx)
+		tarrytest.Must(f, err)
+		tarrytest.Schedule(f, p, tarry.Task{ID: id, Payload: []byte{0, 0xff}, Headers: map[string]string{"k": "v"}})
+		if _, err := p.Schedule(f.Context(), tarry.Task{ID: id, IfExists: tarry.Keep}); !errors.Is(err, tarry.ErrExists) {
+			f.Errorf("Keep in the transaction: got %v, want ErrExists", err)
+		}
+		time.Sleep(100 * time.Millisecond)
+		if len(w.Runs(id)) > 0 {
+			f.Error("a task ran before its transaction ended")
+		}
+		tarrytest.Must(f, end(tx))
+	}
+	if d := w.Await("committed", 1); string(d.Payload) != "\x00\xff" || d.Headers["k"] != "v" {
+		f.Errorf("got %+v", d)
+	}
+	tarrytest.Eventually(f, "the table to empty", func() bool { return f.count("{tasks}") == 0 })
+	if runs, orders := len(w.Runs("rolled-back")), f.count("{tasks}_orders"); runs != 0 || orders != 1 {
+		f.Errorf("the rolled-back task ran %d times and there are %d orders, want 0 and 1", runs, orders)
+	}
+}
+
+func deadTaskIsKeptWithItsError(f *fixture) {
+	s := tarrytest.Open(f, f.URL)
+	tarrytest.Work(f, s, "", func(context.Context, tarry.Delivery) error {
+		return tarry.Permanent(errors.New("card 'declined' 💳" + strings.Repeat("é", 5000)))
+	}, tarry.Concurrency(1))
+	for deaths := 1; deaths <= 2; deaths++ {
+		tarrytest.Schedule(f, s, tarry.Task{ID: "same", Payload: []byte("kept")})
+		tarrytest.Eventually(f, "a dead row", func() bool { return f.count("{dead}") == deaths })
+	}
+	var payload, reason string
+	tarrytest.Must(f, f.DB.QueryRowContext(f.Context(), f.expand("SELECT payload, reason FROM {dead}")).Scan(&payload, &reason))
+	if payload != "kept" || !strings.HasPrefix(reason, "card 'declined' 💳é") || f.count("{tasks}") != 0 {
+		f.Errorf("the dead row has the payload %q and the reason %.40q", payload, reason)
+	}
+}
+
+func undecodableRowIsKeptAsDead(f *fixture) {
+	s := tarrytest.Open(f, f.URL)
+	tarrytest.Schedule(f, s, tarry.Task{ID: "future", Payload: []byte("c")})
+	f.exec(f.DB, "UPDATE {tasks} SET headers = payload") // the version byte is now 99
+	good := tarrytest.Schedule(f, s, tarry.Task{})
+	w := tarrytest.Work(f, s, "", nil)
+	w.Await(good.ID, 1)
+	tarrytest.Eventually(f, "a dead row with the same bytes", func() bool {
+		return f.count("{dead} WHERE headers = payload AND reason LIKE '%version 99%'") == 1
+	})
+	if len(w.Runs("future")) > 0 {
+		f.Error("the undecodable task ran")
+	}
+}
+
+func newerSchemaIsRefused(f *fixture) {
+	tarrytest.Schedule(f, tarrytest.Open(f, f.URL), tarry.Task{})
+	f.exec(f.DB, "INSERT INTO {schema} VALUES (99)")
+	defer f.exec(f.DB, "DELETE FROM {schema} WHERE version = 99")
+	_, err := tarry.Open(f.Context(), f.URL)
+	if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "version 99") || f.count("{tasks}") != 1 {
+		f.Errorf("got %v, want an ErrInvalid that names the version, and the task kept", err)
+	}
+}
+
+func ownMigrationsAreAccepted(f *fixture) {
+	script, err := f.DDL(f.namespace)
+	tarrytest.Must(f, err)
+	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		f.exec(f.DB, statement)
+	}
+	s := tarrytest.Open(f, f.URL)
+	tarrytest.Work(f, s, "", nil).Await(tarrytest.Schedule(f, s, tarry.Task{}).ID, 1)
+	if _, err := f.DDL("x; DROP TABLE y"); !errors.Is(err, tarry.ErrInvalid) {
+		f.Errorf("DDL of a bad namespace: got %v, want ErrInvalid", err)
+	}
+}
+
+func manyStartAtOnce(f *fixture) {
+	var starting sync.WaitGroup
+	for range 12 {
+		starting.Go(func() {
+			s, err := tarry.Open(f.Context(), f.URL)
+			if err == nil {
+				_, err = s.Schedule(f.Context(), tarry.Task{})
+				err = errors.Join(err, s.Close())
+			}
+			if err != nil {
+				f.Error(err)
+			}
+		})
+	}
+	starting.Wait()
+	if tasks, versions := f.count("{tasks}"), f.count("{schema}"); tasks != 12 || versions != 1 {
+		f.Errorf("%d tasks and %d schema versions, want 12 and 1", tasks, versions)
+	}
+}
+
+func callersPoolStaysOpen(f *fixture) {
+	config := polling.Config{Config: backend.Config{Namespace: f.namespace}}
+	for range 2 {
+		b, err := f.New(f.Context(), config)
+		tarrytest.Must(f, err)
+		s := tarrytest.New(f, b)
+		tarrytest.Work(f, s, "", nil).Await(tarrytest.Schedule(f, s, tarry.Task{}).ID, 1)
+		tarrytest.Must(f, s.Close())
+	}
+	if n := f.count("{tasks}"); n != 0 {
+		f.Errorf("%d rows are left", n)
+	}
+}
+
+func scanIntervalDelaysNoTask(f *fixture) {
+	url := tarrytest.With(f.URL, "interval=1h")
+	before := tarrytest.Schedule(f, tarrytest.Open(f, url), tarry.Task{Delay: 300 * time.Millisecond})
+	s := tarrytest.Open(f, url)
+	w := tarrytest.Work(f, s, "", nil)
+	w.Await(before.ID, 1)
+	w.Await(tarrytest.Schedule(f, s, tarry.Task{Delay: 100 * time.Millisecond}).ID, 1)
+}
