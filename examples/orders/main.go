@@ -1,0 +1,141 @@
+// Orders is a small shop that closes unpaid orders on time. It needs no set-up:
+//
+//	go run ./examples/orders
+//
+// With -url, the same code runs on any backend.
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"log"
+	"net/url"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	_ "github.com/tarry-go/tarry/backend/all"
+)
+
+const (
+	orders        = 12
+	paymentWindow = 4 * time.Second // a real shop would allow 30 minutes
+)
+
+func main() {
+	backendURL := flag.String("url", "", "the backend's `URL` (default: SQLite in a temporary directory)")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := run(ctx, *backendURL, os.Stdout)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context, backendURL string, out io.Writer) error {
+	if backendURL == "" {
+		dir, err := os.MkdirTemp("", "tarry-orders")
+		if err != nil {
+			return err
+		}
+		defer os.RemoveAll(dir)
+		backendURL = "sqlite:" + url.PathEscape(filepath.Join(dir, "tasks.db"))
+	}
+	scheduler, err := tarry.Open(ctx, backendURL)
+	if err != nil {
+		return err
+	}
+	defer scheduler.Close()
+	shop, err := openShop(ctx, scheduler)
+	if err != nil {
+		return err
+	}
+	defer shop.db.Close()
+
+	d := &day{shop: shop, start: time.Now(), log: log.New(out, "", 0)}
+	ctx, closeShop := context.WithCancel(ctx)
+	worker := make(chan error)
+	go func() {
+		err := scheduler.Run(ctx, closeQueue, d.handle)
+		closeShop()
+		worker <- err
+	}()
+	err = d.trade(ctx)
+	closeShop()
+	return errors.Join(<-worker, err)
+}
+
+// A day plays the shop's customers, and tells what happens.
+type day struct {
+	shop  *shop
+	start time.Time
+	log   *log.Logger
+}
+
+func (d *day) tell(id, what string) {
+	d.log.Printf("%6.3fs  %s  %s", time.Since(d.start).Seconds(), id, what)
+}
+
+func (d *day) handle(ctx context.Context, task tarry.Delivery) error {
+	late := time.Since(task.At)
+	closed, err := d.shop.closeIfDue(ctx, task.ID)
+	if closed {
+		d.tell(task.ID, fmt.Sprintf("closed, %.2f ms late", late.Seconds()*1000))
+	} else if err == nil {
+		d.tell(task.ID, "needs no closing: paid or extended")
+	}
+	return err
+}
+
+// trade places the orders. Then a third are paid, a third are extended, and
+// the rest are forgotten.
+func (d *day) trade(ctx context.Context) error {
+	ids := make([]string, orders)
+	series := rand.Text()[:4] // runs that share a server keep their orders apart
+	for i := range ids {
+		ids[i] = fmt.Sprintf("order-%s-%02d", series, i+1)
+		if err := d.shop.place(ctx, ids[i], paymentWindow); err != nil {
+			return err
+		}
+		d.tell(ids[i], "placed, to be paid within "+paymentWindow.String())
+		time.Sleep(70 * time.Millisecond)
+	}
+	for i := 0; i < orders; i += 3 {
+		paid, payErr := d.shop.pay(ctx, ids[i])
+		extended, extendErr := d.shop.extend(ctx, ids[i+1], paymentWindow)
+		if err := errors.Join(payErr, extendErr); err != nil {
+			return err
+		}
+		if paid {
+			d.tell(ids[i], "paid")
+		}
+		if extended {
+			d.tell(ids[i+1], "extended: the window starts again")
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+	return d.sumUp(ctx)
+}
+
+func (d *day) sumUp(ctx context.Context) error {
+	for {
+		paid, paidErr := d.shop.count(ctx, "paid")
+		closed, closedErr := d.shop.count(ctx, "closed")
+		if err := errors.Join(paidErr, closedErr); err != nil {
+			return err
+		}
+		time.Sleep(50 * time.Millisecond)
+		if paid+closed == orders {
+			d.log.Printf("\n%d orders: %d paid, %d closed.", orders, paid, closed)
+			return nil
+		}
+	}
+}
