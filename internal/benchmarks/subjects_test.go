@@ -1,0 +1,24 @@
+package benchmarks
+
+import (
+	"path/filepath"
+	"testing"
+
+	_ "github.com/tarry-go/tarry/backend/all"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+)
+
+func TestMain(m *testing.M) { tarrytest.Main(m) }
+
+// each runs a benchmark on the named backends, each in a new namespace.
+func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {
+	for _, name := range names {
+		b.Run(name, func(b *testing.B) {
+			url, _ := tarrytest.Isolate(b, "sqlite:"+filepath.Join(b.TempDir(), "tasks.db"))
+			benchmark(b, url)
+			b.ReportMetric(0, "ns/op") // the time is the workload's, and says nothing
+		})
+	}
+}
+
+var stores = []string{"sqlite"}
