@@ -39,9 +39,9 @@ type Backend interface {
 // A Writer stores and removes tasks.
 type Writer interface {
 	// Put stores records, and blocks until the server has acknowledged them or
-	// ctx ends. It returns nil if all were stored, and otherwise one error for
-	// each record, nil where stored. ErrExists means that the record was not
-	// stored; a fault means that it may have been.
+	// ctx ends. It returns one error for each record, nil where stored, or
+	// just nil if all were. ErrExists means that the record was not stored; a
+	// fault means that it may have been.
 	//
 	// There are at most 1,000 records and 4 MiB. No two of them share a queue
 	// and an ID, and Put may keep them.

@@ -1,5 +1,5 @@
 // Package polling holds what tarry's SQL backends share. Import the package for
-// your database: polling/sqlite.
+// your database: polling/sqlite, polling/postgres or polling/mysql.
 //
 // Tasks are rows. One indexed scan tells a worker when the earliest is due; it
 // sleeps until exactly then, and claims what is due in one statement. No

@@ -76,17 +76,13 @@ func (s *store) Put(_ context.Context, records []backend.Record) []error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	errs := make([]error, len(records))
-	failed := false
 	for i, r := range records {
 		q := s.queue(r.Queue)
 		if old := q.tasks[r.ID]; old != nil && old.entry != nil && r.IfExists == backend.Keep {
-			errs[i], failed = backend.ErrExists, true
+			errs[i] = backend.ErrExists
 			continue
 		}
 		s.put(q, r)
-	}
-	if !failed {
-		return nil
 	}
 	return errs
 }

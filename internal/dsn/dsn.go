@@ -18,7 +18,7 @@ import (
 
 var (
 	schemePattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*$`)
-	hostsPattern  = regexp.MustCompile(`^((\[[^\]]*\]|[^:,]*)(:\d*)?(,|$))*$`)
+	hostsPattern  = regexp.MustCompile(`^((\[[^\]]*\]|tcp\([^)]*\)|[^:,]*)(:\d*)?(,|$))*$`)
 
 	errNoScheme = errors.New("it needs a scheme, as in sqlite:tasks.db or redis://localhost")
 	errEncoding = errors.New("malformed host or password; percent-encode any / ? # % or @ in a user name or password")

@@ -1,5 +1,4 @@
-// Package retry paces repeated attempts, and bounds calls that must outlast
-// their caller for a moment.
+// Package retry paces repeated calls to a server, and bounds single ones.
 package retry
 
 import (
@@ -44,6 +43,27 @@ func (b Backoff) While(ctx context.Context, transient func(error) bool, try func
 	}
 }
 
+// Supervise calls work again whenever it fails, until it returns nil or ctx
+// ends. It reports the first failure of each run of them.
+func (b Backoff) Supervise(ctx context.Context, work func() error, report func(error)) {
+	for failures := 1; ; failures++ {
+		began := time.Now()
+		err := work()
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if time.Since(began) > 2*CallTimeout {
+			failures = 1 // it was well for longer than a failure takes to show
+		}
+		if failures == 1 {
+			report(err)
+		}
+		if b.Wait(ctx, failures) != nil {
+			return
+		}
+	}
+}
+
 // Sleep pauses for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {
 	timer := time.NewTimer(d)
@@ -53,23 +73,5 @@ func Sleep(ctx context.Context, d time.Duration) error {
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
-	}
-}
-
-// CallTimeout bounds one call that a worker makes to a server, so that a
-// connection that stalls without closing is given up.
-const CallTimeout = 10 * time.Second
-
-// Linger returns a context for a call whose answer must not be thrown away
-// lightly. It ends a second after ctx does, or after CallTimeout.
-func Linger(ctx context.Context) (context.Context, context.CancelFunc) {
-	call, cancel := context.WithTimeout(context.WithoutCancel(ctx), CallTimeout)
-	stop := context.AfterFunc(ctx, func() {
-		_ = Sleep(call, time.Second) // cut short when the call is over
-		cancel()
-	})
-	return call, func() {
-		stop()
-		cancel()
 	}
 }

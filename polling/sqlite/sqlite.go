@@ -37,7 +37,7 @@ import (
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
-func init() { scanner.Register(open, "sqlite") }
+func init() { scanner.Register(open, []string{"sqlite"}) }
 
 // New returns a backend over the caller's pool, which it neither configures nor
 // closes. Give the pool journal_mode=WAL and a busy timeout. With fewer than
@@ -61,8 +61,8 @@ func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backen
 // run their own migrations. "" is the default namespace.
 func DDL(namespace string) (string, error) { return migrations.Script(namespace) }
 
-func open(ctx context.Context, rawURL string, config polling.Config) (backend.Backend, error) {
-	path, query, err := parseURL(rawURL)
+func open(ctx context.Context, src backend.Source, config polling.Config) (backend.Backend, error) {
+	path, query, err := parseURL(src.URL)
 	if err != nil {
 		return nil, err
 	}

@@ -4,8 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"strconv"
-	"strings"
 
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -54,10 +52,7 @@ var queries = [statementCount]string{
 }
 
 func (s *store) query(which statement) string {
-	return strings.NewReplacer(
-		"{now}", "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-		"{lease}", strconv.FormatInt(scanner.LeaseMillis(s.config.Lease), 10),
-	).Replace(s.prefix.Expand(queries[which]))
+	return scanner.Expander(s.config, "CAST(unixepoch('subsec') * 1000 AS INTEGER)")(queries[which])
 }
 
 func (s *store) prepare(ctx context.Context) error {

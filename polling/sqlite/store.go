@@ -72,17 +72,17 @@ func (s *store) transact(ctx context.Context, d durability, f func(context.Conte
 	})
 }
 
-func (s *store) Put(ctx context.Context, rows []scanner.Row) (kept []int, err error) {
+func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
 	err = s.transact(ctx, synced, func(ctx context.Context, tx *sql.Tx) error {
-		kept, err = putRows(ctx, tx.StmtContext(ctx, s.prepared[putRow]), rows)
+		kept, err = putRows(ctx, tx.StmtContext(ctx, s.prepared[putRow]), rows, keep)
 		return err
 	})
 	return kept, err
 }
 
-func putRows(ctx context.Context, put *sql.Stmt, rows []scanner.Row) (kept []int, err error) {
+func putRows(ctx context.Context, put *sql.Stmt, rows []scanner.Row, keep bool) (kept []int, err error) {
 	for i, r := range rows {
-		n, err := scanner.Affected(put.ExecContext(ctx, r.Queue, r.ID, r.Due, r.First, r.Attempt, r.Headers, r.Payload, r.Keep))
+		n, err := scanner.Affected(put.ExecContext(ctx, r.Queue, r.ID, r.Due, r.First, r.Attempt, r.Headers, r.Payload, keep))
 		if err != nil {
 			return nil, err
 		}

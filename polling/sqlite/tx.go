@@ -27,13 +27,13 @@ type txWriter struct {
 	tx    *sql.Tx
 }
 
-func (w txWriter) Put(ctx context.Context, rows []scanner.Row) ([]int, error) {
+func (w txWriter) Put(ctx context.Context, rows []scanner.Row, keep bool) ([]int, error) {
 	put, err := w.tx.PrepareContext(ctx, w.store.query(putRow))
 	if err != nil {
 		return nil, err
 	}
 	defer put.Close()
-	return putRows(context.WithoutCancel(ctx), put, rows)
+	return putRows(context.WithoutCancel(ctx), put, rows, keep)
 }
 
 func (w txWriter) Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error) {

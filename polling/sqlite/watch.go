@@ -12,20 +12,12 @@ import (
 // look reads only the WAL's index, which is shared memory.
 const watchPeriod = 10 * time.Millisecond
 
-// Watch nudges the workers whenever another connection has committed.
-func (s *store) Watch(ctx context.Context, alarms *alarm.Board) {
+// Watch nudges the workers whenever another connection has committed. It keeps
+// one connection, because data_version counts for each on its own.
+func (s *store) Watch(ctx context.Context, alarms *alarm.Board) error {
 	if limit := s.reader.Stats().MaxOpenConnections; 0 < limit && limit < 3 {
-		return // the watch would keep a connection that the pool cannot spare
+		return nil // the pool cannot spare one
 	}
-	for failures := 1; ctx.Err() == nil; failures++ {
-		// The scans meet the same fault, and report it.
-		_ = s.watchVersion(ctx, alarms)
-		_ = retry.Outage.Wait(ctx, failures)
-	}
-}
-
-// watchVersion keeps one connection, because data_version counts per connection.
-func (s *store) watchVersion(ctx context.Context, alarms *alarm.Board) error {
 	conn, err := s.reader.Conn(ctx)
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -16,11 +17,14 @@ import (
 // contention paces the repeats of a call that lost to another writer.
 var contention = retry.Backoff{First: 200 * time.Microsecond, Limit: 10 * time.Millisecond}
 
-// Register makes a dialect's schemes known.
-func Register(open func(context.Context, string, polling.Config) (backend.Backend, error), schemes ...string) {
+// An Opener opens a dialect from a URL. The config is resolved.
+type Opener func(context.Context, backend.Source, polling.Config) (backend.Backend, error)
+
+// Register makes known a dialect's schemes, and any URL parameters of its own.
+func Register(open Opener, schemes []string, params ...string) {
 	backend.Register(backend.Driver{
 		Schemes: schemes,
-		Params:  []string{"interval"},
+		Params:  append(params, "interval"),
 		Open: func(ctx context.Context, src backend.Source) (backend.Backend, error) {
 			interval, err := src.Params.Duration("interval")
 			if err != nil {
@@ -30,7 +34,7 @@ func Register(open func(context.Context, string, polling.Config) (backend.Backen
 			if err != nil {
 				return nil, err
 			}
-			return open(ctx, src.URL, config)
+			return open(ctx, src, config)
 		},
 	})
 }
@@ -52,6 +56,9 @@ type Backend struct {
 	config polling.Config
 	alarms alarm.Board
 
+	// lastTxPut is when a caller's transaction last stored a task that is due soon.
+	lastTxPut atomic.Pointer[time.Time]
+
 	startWatch func()
 	stopWatch  context.CancelFunc
 	watching   sync.WaitGroup
@@ -64,10 +71,16 @@ func New(name string, store Store, config polling.Config) *Backend {
 	// A process that only schedules has nothing to watch for.
 	b.startWatch = sync.OnceFunc(func() {
 		if w, ok := store.(Watcher); ok {
-			b.watching.Go(func() { w.Watch(ctx, &b.alarms) })
+			b.watching.Go(func() { b.watch(ctx, w) })
 		}
 	})
 	return b
+}
+
+func (b *Backend) watch(ctx context.Context, w Watcher) {
+	retry.Outage.Supervise(ctx, func() error { return w.Watch(ctx, &b.alarms) }, func(err error) {
+		b.config.Logger.Warn("tarry: not watching; other processes' tasks are noticed at each scan", "backend", b.name, "error", err)
+	})
 }
 
 // Info implements backend.Backend.
@@ -109,6 +122,16 @@ func (b *Backend) describe(doing string, err error) error {
 		return nil
 	}
 	return fmt.Errorf("tarry: %s: %s: %w", b.name, doing, err)
+}
+
+// scanPause is the longest that a worker may go without a scan. Nothing tells
+// when a caller's transaction commits, so after one has stored a task the scans
+// start close together, and spread out from there.
+func (b *Backend) scanPause() time.Duration {
+	if put := b.lastTxPut.Load(); put != nil {
+		return min(b.config.Interval, max(2*time.Millisecond, time.Since(*put)/2))
+	}
+	return b.config.Interval
 }
 
 // announce wakes the workers of a queue, here and elsewhere, for a new task.

@@ -74,7 +74,7 @@ func (c *consumer) scan(ctx context.Context) error {
 	default:
 		c.alarm.Set(now.Round(0).Add(lockedRows.After(c.emptyClaims)))
 	}
-	pause := c.backend.config.Interval
+	pause := c.backend.scanPause()
 	if left := time.Duration(outlook.LeaseLeft.Int64) * time.Millisecond; left > 0 {
 		pause = min(pause, left)
 	} else if outlook.LeaseLeft.Valid {

@@ -2,10 +2,12 @@ package scanner
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/polling"
 )
 
 // A Prefix begins the names of one namespace's tables. It is made of lower-case
@@ -62,4 +64,14 @@ func (m Migrations) Script(namespace string) (string, error) {
 	}
 	statements, err := m.From(0, PrefixOf(config.Namespace))
 	return strings.Join(statements, ";\n\n") + ";\n", err
+}
+
+// Expander returns a function that completes a dialect's statements: it expands
+// the table names, {now} as the given SQL for the database's clock in Unix
+// milliseconds, and {lease} as the milliseconds to add to that.
+func Expander(config polling.Config, now string) func(query string) string {
+	// Two more make up for rounding the lease and the clock.
+	values := strings.NewReplacer("{now}", now, "{lease}", strconv.FormatInt(config.Lease.Milliseconds()+2, 10))
+	prefix := PrefixOf(config.Namespace)
+	return func(query string) string { return values.Replace(prefix.Expand(query)) }
 }

@@ -15,7 +15,6 @@ import (
 // A row is pending while its lease_until is zero. Otherwise it is claimed under
 // its token until that time, in Unix milliseconds on the database's clock. Due
 // times are Unix nanoseconds, and are compared with the worker's clock alone.
-// One index, on (queue, lease_until, due_at), serves every scan.
 type Store interface {
 	Writer
 
@@ -49,9 +48,9 @@ type Store interface {
 
 // A Writer writes tasks, on its own or in a transaction.
 type Writer interface {
-	// Put stores rows, all or none, each in place of any with its key. It
-	// returns the indexes of those left out by Row.Keep.
-	Put(ctx context.Context, rows []Row) (kept []int, err error)
+	// Put stores rows, all or none, each in place of any with its key. With
+	// keep it leaves out those whose key is pending, and returns their indexes.
+	Put(ctx context.Context, rows []Row, keep bool) (kept []int, err error)
 
 	// Delete removes a row and returns its lease_until, or sql.ErrNoRows.
 	Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error)
@@ -59,8 +58,9 @@ type Writer interface {
 
 // A Watcher is a Store that learns of other processes' tasks between scans.
 type Watcher interface {
-	// Watch sets and nudges alarms until ctx ends.
-	Watch(ctx context.Context, alarms *alarm.Board)
+	// Watch sets and nudges alarms until ctx ends or a fault stops it. It
+	// returns nil at once if the Store turns out to have no way to watch.
+	Watch(ctx context.Context, alarms *alarm.Board) error
 }
 
 // An Announcer is a Store that tells other processes of new tasks.
@@ -76,7 +76,6 @@ type Row struct {
 	Due, First       int64
 	Attempt          int64
 	Headers, Payload []byte
-	Keep             bool // store it only if no row with its key is pending
 }
 
 // ClaimColumns are the columns that Row.Fields reads.
@@ -115,7 +114,3 @@ type Change struct {
 	Token, Due, Attempt int64
 	Reason              string
 }
-
-// LeaseMillis is what to add to the database's clock, read in whole
-// milliseconds, for a lease that lasts at least d.
-func LeaseMillis(d time.Duration) int64 { return d.Milliseconds() + 2 }

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
@@ -13,15 +14,15 @@ import (
 
 // Put implements backend.Backend.
 func (b *Backend) Put(ctx context.Context, records []backend.Record) []error {
-	errs := put(records, func(rows []Row) (kept []int, err error) {
+	errs := put(records, func(rows []Row, keep bool) (kept []int, err error) {
 		err = b.persist(ctx, "store tasks", func() error {
-			kept, err = b.store.Put(ctx, rows)
+			kept, err = b.store.Put(ctx, rows, keep)
 			return err
 		})
 		return kept, err
 	})
 	for i, r := range records {
-		if errs == nil || errs[i] == nil {
+		if errs[i] == nil {
 			b.announce(r.Queue, r.At)
 		}
 	}
@@ -59,10 +60,16 @@ type txWriter struct {
 }
 
 func (w txWriter) Put(ctx context.Context, records []backend.Record) []error {
-	return put(records, func(rows []Row) ([]int, error) {
-		kept, err := w.writer.Put(ctx, rows)
+	errs := put(records, func(rows []Row, keep bool) ([]int, error) {
+		kept, err := w.writer.Put(ctx, rows, keep)
 		return kept, w.backend.describe("store tasks", err)
 	})
+	now := time.Now()
+	if slices.ContainsFunc(records, func(r backend.Record) bool { return r.At.Sub(now) < 2*w.backend.config.Interval }) {
+		w.backend.lastTxPut.Store(&now)
+		w.backend.alarms.Nudge()
+	}
+	return errs
 }
 
 func (w txWriter) Cancel(ctx context.Context, queue, id string) error {
@@ -72,25 +79,28 @@ func (w txWriter) Cancel(ctx context.Context, queue, id string) error {
 
 // put hands records to store in key order, so that two writers take their locks
 // in one order and cannot deadlock.
-func put(records []backend.Record, store func([]Row) (kept []int, err error)) []error {
-	order := make([]int, len(records))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortFunc(order, func(i, j int) int {
-		return cmp.Or(cmp.Compare(records[i].Queue, records[j].Queue), cmp.Compare(records[i].ID, records[j].ID))
-	})
-	rows := make([]Row, len(records))
-	for i, index := range order {
-		rows[i] = rowOf(records[index])
-	}
-	kept, err := store(rows)
-	if err != nil || len(kept) == 0 {
-		return backend.FailAll(len(records), err)
+func put(records []backend.Record, store func(rows []Row, keep bool) (kept []int, err error)) []error {
+	groups := map[bool][]int{}
+	for i, r := range records {
+		keep := r.IfExists == backend.Keep
+		groups[keep] = append(groups[keep], i)
 	}
 	errs := make([]error, len(records))
-	for _, i := range kept {
-		errs[order[i]] = backend.ErrExists
+	for keep, indexes := range groups {
+		slices.SortFunc(indexes, func(i, j int) int {
+			return cmp.Or(cmp.Compare(records[i].Queue, records[j].Queue), cmp.Compare(records[i].ID, records[j].ID))
+		})
+		rows := make([]Row, len(indexes))
+		for i, index := range indexes {
+			rows[i] = rowOf(records[index])
+		}
+		kept, err := store(rows, keep)
+		for _, index := range indexes {
+			errs[index] = err
+		}
+		for _, i := range kept {
+			errs[indexes[i]] = cmp.Or(err, backend.ErrExists)
+		}
 	}
 	return errs
 }
@@ -100,7 +110,6 @@ func rowOf(r backend.Record) Row {
 		Queue: r.Queue, ID: []byte(r.ID),
 		Due: r.At.UnixNano(), First: r.FirstAt.UnixNano(), Attempt: int64(r.Attempt),
 		Headers: codec.EncodeHeaders(r.Headers), Payload: r.Payload,
-		Keep: r.IfExists == backend.Keep,
 	}
 }
 

@@ -1,0 +1,108 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/tarry-go/tarry/internal/alarm"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// A commit that notifies takes a lock on the whole server. So tarry notifies
+// only of tasks that a scan might find too late, apart from the write that
+// stored them, and once for all that have gathered.
+
+const (
+	notifyQuery = "SELECT pg_notify($1, notice) FROM unnest($2::text[]) notice"
+	// noticeGap is the least time from one NOTIFY to the next.
+	noticeGap = 2 * time.Millisecond
+	// quietLimit is how long a listener hears nothing before it pings.
+	quietLimit = 10 * time.Second
+)
+
+// A notice is sent as the queue, a space, and the due time in Unix nanoseconds.
+type notice struct {
+	queue string
+	due   int64
+}
+
+// isUrgent leaves room for workers that scan less often than this process does.
+func (s *store) isUrgent(n notice) bool {
+	return time.Until(time.Unix(0, n.due)) < max(time.Minute, 2*s.config.Interval)
+}
+
+func (s *store) Announce(queue string, due time.Time) {
+	if n := (notice{queue, due.UnixNano()}); s.isUrgent(n) {
+		s.notices.Add(n)
+	}
+}
+
+func (s *store) sendNotices(notices []notice) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	if _, err := s.work(ctx, nil, notifyQuery, s.notifyArgs(notices)...); err != nil {
+		s.config.Logger.Debug("tarry: NOTIFY failed; the next scan will find the tasks", "error", err)
+	}
+	time.Sleep(noticeGap)
+}
+
+// notifyArgs keeps the earliest notice of each queue.
+func (s *store) notifyArgs(notices []notice) []any {
+	earliest := map[string]int64{}
+	for _, n := range notices {
+		if due, ok := earliest[n.queue]; !ok || n.due < due {
+			earliest[n.queue] = n.due
+		}
+	}
+	var texts []string
+	for queue, due := range earliest {
+		texts = append(texts, fmt.Sprintf("%s %d", queue, due))
+	}
+	return []any{string(s.prefix), texts}
+}
+
+// Watch listens on a connection of its own.
+func (s *store) Watch(ctx context.Context, alarms *alarm.Board) error {
+	if !s.listens {
+		return nil
+	}
+	pooled, err := s.pool.Acquire(ctx)
+	if err != nil {
+		return err
+	}
+	conn := pooled.Hijack()
+	defer conn.Close(ctx)
+	if err := execBounded(ctx, conn, "LISTEN "+string(s.prefix)); err != nil {
+		return err
+	}
+	alarms.Nudge() // for what was stored while nothing listened
+	for {
+		quiet, cancel := context.WithTimeout(ctx, quietLimit)
+		message, err := conn.WaitForNotification(quiet)
+		cancel()
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = execBounded(ctx, conn, "-- ping")
+		} else if err == nil {
+			queue, text, _ := strings.Cut(message.Payload, " ")
+			if due, err := strconv.ParseInt(text, 10, 64); err == nil {
+				alarms.Set(queue, time.Unix(0, due))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func execBounded(ctx context.Context, conn *pgx.Conn, query string) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	_, err := conn.Exec(ctx, query)
+	return err
+}
