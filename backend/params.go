@@ -35,3 +35,16 @@ func (p Params) Bool(name string) (bool, error) {
 	}
 	return b, nil
 }
+
+// Int reads a whole number that is not negative.
+func (p Params) Int(name string) (int, error) {
+	text, ok := p[name]
+	if !ok {
+		return 0, nil
+	}
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, fmt.Errorf("%w %s: %q is not a whole number such as 3", ErrInvalid, name, text)
+	}
+	return int(n), nil
+}

@@ -36,8 +36,13 @@ type Source struct {
 
 // packages lets the error for a forgotten import name it.
 var packages = map[string]string{
-	"memory": "backend/memory",
-	"sqlite": "polling/sqlite",
+	"memory":     "backend/memory",
+	"sqlite":     "polling/sqlite",
+	"postgres":   "polling/postgres",
+	"postgresql": "polling/postgres",
+	"mysql":      "polling/mysql",
+	"redis":      "redisexpiry",
+	"rediss":     "redisexpiry",
 }
 
 var registry = struct {

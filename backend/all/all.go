@@ -9,5 +9,8 @@ package all
 import (
 	// Each registers its URL schemes.
 	_ "github.com/tarry-go/tarry/backend/memory"
+	_ "github.com/tarry-go/tarry/polling/mysql"
+	_ "github.com/tarry-go/tarry/polling/postgres"
 	_ "github.com/tarry-go/tarry/polling/sqlite"
+	_ "github.com/tarry-go/tarry/redisexpiry"
 )

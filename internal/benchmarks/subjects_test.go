@@ -14,11 +14,18 @@ func TestMain(m *testing.M) { tarrytest.Main(m) }
 func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {
 	for _, name := range names {
 		b.Run(name, func(b *testing.B) {
-			url, _ := tarrytest.Isolate(b, "sqlite:"+filepath.Join(b.TempDir(), "tasks.db"))
+			url := "sqlite:" + filepath.Join(b.TempDir(), "tasks.db")
+			if name != "sqlite" {
+				url = tarrytest.Server(b, name)
+			}
+			url, _ = tarrytest.Isolate(b, url)
 			benchmark(b, url)
 			b.ReportMetric(0, "ns/op") // the time is the workload's, and says nothing
 		})
 	}
 }
 
-var stores = []string{"sqlite"}
+var (
+	servers = []string{"postgres", "mysql", "redis"}
+	stores  = append([]string{"sqlite"}, servers...)
+)

@@ -1,0 +1,55 @@
+package redisexpiry
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/codec"
+)
+
+func (s *store) Put(ctx context.Context, records []backend.Record) []error {
+	type script struct {
+		queue string
+		keep  bool
+	}
+	return batch.Split(records,
+		func(r backend.Record) script { return script{r.Queue, r.IfExists == backend.Keep} },
+		func(of script, group []backend.Record) []error { return s.put(ctx, of.queue, of.keep, group) },
+	)
+}
+
+func (s *store) put(ctx context.Context, queue string, keep bool, records []backend.Record) []error {
+	args := append(make([]any, 0, 1+3*len(records)), keep)
+	for _, r := range records {
+		id := r.ID
+		r.ID = "" // it is the field's name already
+		args = append(args, id, scoreOf(r.At), codec.EncodeRecord(r))
+	}
+	kept, err := s.write(ctx, putScript, queue, args...).Int64Slice()
+	if err != nil {
+		return backend.FailAll(len(records), describe("store tasks", err))
+	}
+	earliest := slices.MinFunc(records, func(a, b backend.Record) int { return a.At.Compare(b.At) })
+	s.alarms.Set(queue, time.UnixMicro(scoreOf(earliest.At)))
+	errs := make([]error, len(records))
+	for _, i := range kept {
+		errs[i] = backend.ErrExists
+	}
+	return errs
+}
+
+func (s *store) Cancel(ctx context.Context, queue, id string) error {
+	was, err := s.write(ctx, cancelScript, queue, id).Text()
+	switch {
+	case err != nil:
+		return describe("cancel a task", err)
+	case was == "running":
+		return backend.ErrRunning
+	case was == "absent":
+		return backend.ErrNotFound
+	}
+	return nil
+}
