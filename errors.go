@@ -6,6 +6,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/engine"
+	"github.com/tarry-go/tarry/internal/limits"
 )
 
 // These errors have a definite meaning; test for them with errors.Is. After any
@@ -55,7 +56,7 @@ func (e *BatchError) Unwrap() []error {
 // Snooze is what a handler returns to run the task again in d. That is not a
 // failed attempt, unless d is over the limit of 10 years.
 func Snooze(d time.Duration) error {
-	if d > engine.MaxDelay {
+	if d > limits.MaxDelay {
 		return tooFar("Snooze")
 	}
 	return &engine.SnoozeError{Delay: d}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/engine"
+	"github.com/tarry-go/tarry/internal/limits"
 )
 
 // producer checks input and writes it, to a backend or to a transaction.
@@ -57,7 +58,7 @@ func (p *producer) Cancel(ctx context.Context, queue, id string) error {
 	if id == "" {
 		return invalid("ID", "it is empty")
 	}
-	if err := cmp.Or(checkSize("ID", len(id), maxIDBytes), require(p.info, Capabilities{Cancel: true})); err != nil {
+	if err := cmp.Or(limits.Check(backend.Record{ID: id}), require(p.info, Capabilities{Cancel: true})); err != nil {
 		return err
 	}
 	return p.engine.Call(ctx, func(ctx context.Context) error { return p.writer.Cancel(ctx, queue, id) })

@@ -2,6 +2,7 @@ package backend
 
 import (
 	"bytes"
+	"context"
 	"maps"
 	"time"
 )
@@ -61,13 +62,16 @@ type Claim struct {
 	Token uint64
 
 	// Since is a reading of the local clock from just before the lease began.
-	// It is needed only where Info.Lease is set.
+	// It is needed where Info.Lease or Capabilities.MaxHandlerTime is set.
 	Since time.Time
 
 	// Lost, if not nil, is closed when the driver learns that the claim is
 	// void, as when its connection breaks. Claims may share one channel. The
 	// engine notices a lease that runs out without it.
 	Lost <-chan struct{}
+
+	// Annotate, if not nil, adds the driver's own values to the handler's context.
+	Annotate func(context.Context) context.Context
 
 	// Err is set if the stored record could not be decoded. The engine settles
 	// such a claim as Dead, and the driver keeps the bytes as they were.

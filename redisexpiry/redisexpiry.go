@@ -154,8 +154,8 @@ func (s *store) eachPrimary(ctx context.Context, f func(context.Context, *redis.
 func (s *store) eachKey(ctx context.Context, suffix string, f func(node *redis.Client, key string) error) error {
 	return s.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
 		found := node.Scan(ctx, 0, queuePrefix(s.config.Namespace, "*")+suffix, 10_000).Iterator()
-		for found.Next(ctx) {
-			if err := f(node, found.Val()); err != nil {
+		for key := range found.Vals(ctx) {
+			if err := f(node, key); err != nil {
 				return err
 			}
 		}

@@ -9,10 +9,8 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/limits"
 )
-
-// MaxDelay is ten years, with every leap day that they can hold.
-const MaxDelay = (10*365 + 3) * 24 * time.Hour
 
 const maxReasonBytes = 4 << 10
 
@@ -50,6 +48,9 @@ func (w *worker) attempt(ctx context.Context, j *job) {
 	default:
 		timed, cancel := context.WithTimeout(ctx, w.Timeout)
 		defer cancel()
+		if c.Annotate != nil {
+			timed = c.Annotate(timed)
+		}
 		outcome = w.judge(ctx, c, w.handler(timed, c.Clone()))
 	}
 }
@@ -78,7 +79,7 @@ func (w *worker) judge(ctx context.Context, c backend.Claim, err error) backend.
 }
 
 func retryIn(c backend.Claim, pause time.Duration) backend.Outcome {
-	c.At = time.Now().Round(0).Add(min(max(pause, 0), MaxDelay))
+	c.At = time.Now().Round(0).Add(min(max(pause, 0), limits.MaxDelay))
 	return backend.Outcome{Claim: c, Action: backend.Retry}
 }
 

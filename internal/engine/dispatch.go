@@ -18,7 +18,7 @@ func (w *worker) dispatch() {
 	}
 	if w.taking.Err() != nil {
 		for w.held.Len() > 0 {
-			w.release(w.unhold())
+			w.release(w.unhold(w.held.First().Value))
 		}
 		return
 	}
@@ -28,7 +28,7 @@ func (w *worker) dispatch() {
 			w.dispatchIn(alarm.Nap(wait))
 			return
 		}
-		if j := w.unhold(); w.isLost(j, now) {
+		if j := w.unhold(w.held.First().Value); w.isLost(j, now) {
 			w.release(j)
 		} else {
 			w.start(j)
@@ -44,11 +44,23 @@ func (w *worker) dispatchIn(d time.Duration) {
 	w.timer.Reset(d)
 }
 
-func (w *worker) unhold() *job {
-	first := w.held.First()
-	w.held.Remove(first)
-	w.heldBytes -= first.Value.claim.Size()
-	return first.Value
+func (w *worker) unhold(j *job) *job {
+	w.held.Remove(j.entry)
+	w.heldBytes -= j.claim.Size()
+	j.entry = nil
+	return j
+}
+
+// releaseHeldFor gives back the jobs that have long been waiting for a handler.
+// A broker that limits a handler's time counts that wait as well.
+func (w *worker) releaseHeldFor(age time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for j := range w.jobs {
+		if j.entry != nil && time.Since(j.since) >= max(age, 2*w.info.Lead) {
+			w.release(w.unhold(j))
+		}
+	}
 }
 
 func (w *worker) start(j *job) {

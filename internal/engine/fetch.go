@@ -80,7 +80,7 @@ func (w *worker) hold(claims []backend.Claim) {
 		if c.Err != nil {
 			due = time.Time{}
 		}
-		w.held.Push(due, j)
+		j.entry = w.held.Push(due, j)
 		w.heldBytes += c.Size()
 	}
 }

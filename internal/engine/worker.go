@@ -41,7 +41,8 @@ type job struct {
 	claim backend.Claim
 
 	// Guarded by the worker's mutex.
-	since    time.Time // when the lease last began
+	entry    *timeheap.Entry[*job] // set while held
+	since    time.Time             // when the lease last began
 	lapsed   bool
 	cancel   context.CancelCauseFunc // set once running
 	settling bool
@@ -100,6 +101,9 @@ func (w *worker) run(ctx context.Context) error {
 	if w.info.Lease > 0 {
 		leases.Go(func() { every(upkeep, w.info.Lease/8, func() { w.renewLeases(upkeep) }) })
 		leases.Go(func() { every(upkeep, w.info.Lease/8, w.expireLeases) })
+	}
+	if limit := w.info.Capabilities.MaxHandlerTime; limit > 0 {
+		fetcher.Go(func() { every(ctx, limit/16, func() { w.releaseHeldFor(limit / 16) }) })
 	}
 
 	<-ctx.Done()

@@ -1,0 +1,96 @@
+// Package inbox passes what a broker pushes to a consumer's Fetch.
+package inbox
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// An Inbox is a queue of claims with one reader. What fills it bounds it.
+type Inbox struct {
+	changed chan struct{}
+
+	mu     sync.Mutex
+	claims []backend.Claim // each with its arrival as Since
+	err    error
+}
+
+// New returns an empty inbox.
+func New() *Inbox { return &Inbox{changed: make(chan struct{}, 1)} }
+
+// Add queues a claim, and does not block.
+func (b *Inbox) Add(c backend.Claim) {
+	c.Since = time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.claims = append(b.claims, c)
+	b.signal()
+}
+
+// Fail drops the claims, which a fault has made void, and has the next Fetch
+// return err.
+func (b *Inbox) Fail(err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.claims, b.err = nil, err
+	b.signal()
+}
+
+func (b *Inbox) signal() {
+	select {
+	case b.changed <- struct{}{}:
+	default:
+	}
+}
+
+// Fetch implements backend.Consumer.
+func (b *Inbox) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
+	for {
+		b.mu.Lock()
+		err := b.err
+		b.err = nil
+		claims := b.take(limit)
+		b.mu.Unlock()
+		if len(claims) > 0 || err != nil {
+			return claims, err
+		}
+		select {
+		case <-b.changed:
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Waited returns how long the oldest claim has been in the inbox.
+func (b *Inbox) Waited() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.claims) == 0 {
+		return 0
+	}
+	return time.Since(b.claims[0].Since)
+}
+
+// Evict removes the claims that have waited for age or longer, and returns the
+// outcomes that give them back.
+func (b *Inbox) Evict(age time.Duration) (releases []backend.Outcome) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for len(b.claims) > 0 && time.Since(b.claims[0].Since) >= age {
+		releases = append(releases, backend.Outcome{Claim: b.take(1)[0], Action: backend.Release})
+	}
+	return releases
+}
+
+func (b *Inbox) take(limit int) []backend.Claim {
+	n := min(limit, len(b.claims))
+	taken := b.claims[:n:n]
+	if b.claims = b.claims[n:]; len(b.claims) == 0 {
+		b.claims = nil // frees the payloads
+	}
+	return taken
+}

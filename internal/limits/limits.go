@@ -1,0 +1,41 @@
+// Package limits holds the bounds on a task. They are the same on every backend,
+// so that a program can move.
+package limits
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// MaxDelay is ten years, with every leap day that they can hold.
+const MaxDelay = (10*365 + 3) * 24 * time.Hour
+
+// Check returns an ErrInvalid that names the first part of r that is too large.
+func Check(r backend.Record) error {
+	return cmp.Or(
+		checkSize("ID", len(r.ID), 255),
+		checkSize("Payload", len(r.Payload), 512<<10),
+		checkSize("Headers", backend.Record{Headers: r.Headers}.Size(), 16<<10),
+	)
+}
+
+func checkSize(field string, size, limit int) error {
+	switch {
+	case size <= limit:
+		return nil
+	case limit%1024 == 0:
+		return fmt.Errorf("%w %s: %d bytes, and the limit is %d (%d KiB)", backend.ErrInvalid, field, size, limit, limit/1024)
+	}
+	return fmt.Errorf("%w %s: %d bytes, and the limit is %d", backend.ErrInvalid, field, size, limit)
+}
+
+// NewID returns 80 random bits after the time. IDs that sort by time land side
+// by side in a database's index, which keeps inserts cheap in a large table.
+func NewID(now time.Time) string {
+	return strconv.FormatInt(now.UnixMilli(), 36) + "-" + rand.Text()[:16]
+}
