@@ -42,6 +42,8 @@ var packages = map[string]string{
 	"postgresql": "polling/postgres",
 	"mysql":      "polling/mysql",
 	"redis":      "redisexpiry",
+	"amqp":       "rabbitdlx",
+	"amqps":      "rabbitdlx",
 	"rediss":     "redisexpiry",
 }
 

@@ -12,5 +12,6 @@ import (
 	_ "github.com/tarry-go/tarry/polling/mysql"
 	_ "github.com/tarry-go/tarry/polling/postgres"
 	_ "github.com/tarry-go/tarry/polling/sqlite"
+	_ "github.com/tarry-go/tarry/rabbitdlx"
 	_ "github.com/tarry-go/tarry/redisexpiry"
 )

@@ -27,6 +27,9 @@ func Must(tb testing.TB, err error) {
 
 // With adds name=value parameters to a URL.
 func With(url string, params ...string) string {
+	if len(params) == 0 {
+		return url
+	}
 	separator := "?"
 	if strings.Contains(url, "?") {
 		separator = "&"

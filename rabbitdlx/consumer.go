@@ -1,0 +1,71 @@
+package rabbitdlx
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/inbox"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// closeWait is how long Close lets hops and returns in flight finish.
+const closeWait = 3 * time.Second
+
+// A consumer has one session at a time, and opens the next when that is lost.
+type consumer struct {
+	*inbox.Inbox
+	broker *broker
+	queue  string
+
+	session atomic.Pointer[session]
+	stop    context.CancelFunc
+	running sync.WaitGroup
+}
+
+func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
+	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue}
+	ctx, c.stop = context.WithCancel(ctx)
+	s, err := c.connect(ctx, nil)
+	if err != nil {
+		c.stop()
+		return nil, err
+	}
+	c.running.Go(func() { c.run(ctx, s) })
+	return c, nil
+}
+
+// run reconnects by itself, because hops must go on while nothing fetches.
+func (c *consumer) run(ctx context.Context, s *session) {
+	for failures := 0; ; {
+		began := time.Now()
+		err := s.serve(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if time.Since(began) > time.Second {
+			failures = 0
+		}
+		s.close()
+		for last := s; err != nil; s, err = c.connect(ctx, last) {
+			c.Fail(describe("consume", err))
+			if failures++; retry.Outage.Wait(ctx, failures) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
+	return c.session.Load().settle(ctx, outcomes)
+}
+
+func (c *consumer) Close() error {
+	c.stop()
+	defer time.AfterFunc(closeWait, func() { c.session.Load().close() }).Stop()
+	c.running.Wait()
+	c.session.Load().close()
+	return nil
+}

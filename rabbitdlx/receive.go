@@ -1,0 +1,117 @@
+package rabbitdlx
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// A forward replaces a message with a letter.
+type forward struct {
+	tag    uint64
+	letter letter
+}
+
+// receive sends a message on, or makes a claim of it.
+func (s *session) receive(m amqp.Delivery) {
+	a := read(s.queue, m)
+	var death Death
+	if lastDeath(m.Headers) != nil {
+		death = a.deaths[0]
+	}
+	named := strings.HasPrefix(death.Queue, s.broker.name("delay", ""))
+	if named && a.err == nil {
+		a.At = time.Now().Round(0) // only the broker knows how long the delay was
+		a.FirstAt = a.At
+	}
+	s.window.note(s.unacked.add(m.DeliveryTag, a))
+
+	_, distant := rungs.Next(time.Until(a.At))
+	switch {
+	case named && death.Reason != Expired:
+		reason := fmt.Sprintf("it left %s before its delay was over: %s", death.Queue, death.Reason)
+		s.broker.config.Logger.Error("tarry: task is dead", "queue", s.queue, "id", a.ID, "error", reason)
+		s.forwards.Add(forward{m.DeliveryTag, a.bury(reason)})
+	case distant && death.Reason == MaxLength:
+		// Sent back at once, it would push out another, without end.
+		s.receiving.Go(func() {
+			_ = retry.Sleep(s.life, rungs.Margin) // a lost session forwards nothing
+			s.forwards.Add(forward{m.DeliveryTag, a.again()})
+		})
+	case distant:
+		s.forwards.Add(forward{m.DeliveryTag, a.again()})
+	case s.mayKillWorkers(a):
+		s.forwards.Add(forward{m.DeliveryTag, isolate(a)})
+	default:
+		claim := backend.Claim{Record: a.Record, Token: s.number<<tagBits | m.DeliveryTag, Lost: s.life.Done(), Err: a.err}
+		if deaths := a.deaths; len(deaths) > 0 {
+			claim.Annotate = func(ctx context.Context) context.Context { return context.WithValue(ctx, deathsKey{}, deaths) }
+		}
+		s.Add(claim)
+	}
+}
+
+// mayKillWorkers reads a quorum queue's count of returns. A worker that has
+// itself just reconnected knows a likelier cause for them.
+func (s *session) mayKillWorkers(a arrival) bool {
+	return a.err == nil && time.Since(s.reconnected) > time.Minute && (a.returns >= 3 || a.returns > 0 && a.suspect)
+}
+
+// isolate deals with a count that includes every task that a dead worker had
+// prefetched. It scatters them over ten seconds, and charges an attempt only to
+// one that is in another crash after that.
+func isolate(a arrival) letter {
+	if a.suspect {
+		a.Attempt++
+	}
+	a.suspect = true
+	l := a.again()
+	l.due = time.Now().Add(time.Second + rand.N(10*time.Second))
+	return l
+}
+
+// forward acknowledges each message once the broker has its replacement.
+func (s *session) forward(ctx context.Context, forwards []forward) []error {
+	if len(forwards) == 0 {
+		return nil
+	}
+	letters := make([]letter, len(forwards))
+	for i, f := range forwards {
+		letters[i] = f.letter
+	}
+	errs := s.broker.publisher.send(ctx, letters)
+	var replaced []uint64
+	for i, f := range forwards {
+		if errs[i] == nil {
+			replaced = append(replaced, f.tag)
+		}
+	}
+	s.ack(replaced)
+	return errs
+}
+
+// flushForwards sets no deadline. A broker that blocks publishers keeps what it
+// was sent, and would store each repeat.
+func (s *session) flushForwards(forwards []forward) {
+	for failures := 1; s.life.Err() == nil; failures++ {
+		var failed []forward
+		for i, err := range s.forward(s.life, forwards) {
+			if err == nil {
+				continue
+			}
+			if failed = append(failed, forwards[i]); failures == 1 && len(failed) == 1 && s.life.Err() == nil {
+				s.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", s.queue, "error", err)
+			}
+		}
+		if forwards = failed; len(failed) == 0 || retry.Outage.Wait(s.life, failures) != nil {
+			return
+		}
+	}
+}

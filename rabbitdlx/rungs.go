@@ -1,0 +1,24 @@
+package rabbitdlx
+
+import (
+	"time"
+
+	"github.com/tarry-go/tarry/internal/ladder"
+)
+
+// Each rung is half a second short of a round delay, so that such a delay takes
+// one hop and still ends on the worker's timer. A rung's queue is named after
+// its TTL, and is declared when it is first needed.
+var rungs = func() ladder.Ladder {
+	l := ladder.Ladder{Margin: 250 * time.Millisecond}
+	add := func(unit time.Duration, counts ...int) {
+		for _, n := range counts {
+			l.Rungs = append(l.Rungs, time.Duration(n)*unit-500*time.Millisecond)
+		}
+	}
+	add(time.Second, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 30, 45)
+	add(time.Minute, 1, 2, 3, 4, 5, 10, 15, 20, 30, 45)
+	add(time.Hour, 1, 2, 3, 4, 6, 8, 12)
+	add(24*time.Hour, 1, 2, 3, 7, 14, 30, 90, 365)
+	return l
+}()

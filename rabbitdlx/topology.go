@@ -1,0 +1,198 @@
+package rabbitdlx
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// A topology names and declares what one namespace keeps on the broker:
+//
+//	NS/wait/TTL    a rung: a fanout exchange, and a queue that dead-letters to NS/due
+//	NS/delay/NAME  a named delay: the same, with its TTL in a policy
+//	NS/due         a direct exchange, whose routing key is the task's queue
+//	NS/queue/Q     tasks that are due or between hops; dead-letters to NS/dead/Q
+//	NS/dead/Q      dead tasks
+//	NS/parked      what NS/due could not route
+//	NS/index       a message for each queue and named delay, as AMQP cannot list them
+//
+// No name of a namespace or queue has a slash, so these cannot collide. Their
+// arguments are a stored format: the broker refuses to declare them otherwise.
+type topology struct {
+	namespace string
+	classic   bool
+}
+
+func (t topology) name(parts ...string) string { return t.namespace + "/" + strings.Join(parts, "/") }
+
+func (t topology) rungName(ttl time.Duration) string { return t.name("wait", ttl.String()) }
+
+// A declarer makes calls on one channel. After its first error it does nothing.
+type declarer struct {
+	topology
+	conn *amqp.Connection
+	ch   *amqp.Channel
+	err  error
+}
+
+// declare uses a channel of its own, because a refusal closes that.
+func (t topology) declare(conn *amqp.Connection, f func(*declarer)) error {
+	ch, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	d := &declarer{topology: t, conn: conn, ch: ch}
+	f(d)
+	_ = ch.Close() // d.err says more
+	switch replyCode(d.err) {
+	case amqp.PreconditionFailed:
+		return fmt.Errorf("%w namespace: a queue or exchange exists with other arguments; "+
+			"check the classic parameter, or use another namespace: %w", backend.ErrInvalid, d.err)
+	case amqp.AccessRefused:
+		return fmt.Errorf("%w credentials: the user needs all three permissions on ^%s/ and to write to amq.default: %w",
+			backend.ErrInvalid, t.namespace, d.err)
+	}
+	return d.err
+}
+
+func replyCode(err error) int {
+	if e, ok := errors.AsType[*amqp.Error](err); ok && e != nil && e.Server {
+		return e.Code
+	}
+	return 0
+}
+
+func (d *declarer) do(call func() error) {
+	if d.err == nil {
+		d.err = call()
+	}
+}
+
+func (d *declarer) exchange(name, kind string, args amqp.Table) {
+	d.do(func() error { return d.ch.ExchangeDeclare(name, kind, true, false, false, false, args) })
+}
+
+func (d *declarer) bind(queue, exchange, key string) {
+	d.do(func() error { return d.ch.QueueBind(queue, key, exchange, false, nil) })
+}
+
+// queue returns the number of messages that are ready in it.
+func (d *declarer) queue(name string, more amqp.Table) (messages int) {
+	args := amqp.Table{"x-queue-type": "classic"}
+	if !d.classic {
+		// RabbitMQ 4 drops a message at its 20th return, and 3 misreads "no limit".
+		args = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(1_000_000_000)}
+	}
+	maps.Copy(args, more)
+	d.do(func() error {
+		q, err := d.ch.QueueDeclare(name, true, false, false, false, args)
+		messages = q.Messages
+		return err
+	})
+	return messages
+}
+
+// deadLettering adds what makes it at-least-once, where the queue type can.
+func (t topology) deadLettering(args amqp.Table) amqp.Table {
+	if args["x-overflow"] = "reject-publish"; !t.classic {
+		args["x-dead-letter-strategy"] = "at-least-once"
+	}
+	return args
+}
+
+// entrance declares a queue behind a fanout exchange, which leaves a message's
+// routing key free to name its destination.
+func (d *declarer) entrance(name string, args amqp.Table) {
+	d.queue(name, args)
+	d.exchange(name, amqp.ExchangeFanout, nil)
+	d.bind(name, name, "")
+}
+
+func (d *declarer) base() {
+	d.entrance(d.name("parked"), nil)
+	d.exchange(d.name("due"), amqp.ExchangeDirect, amqp.Table{"alternate-exchange": d.name("parked")})
+}
+
+func (d *declarer) rung(ttl time.Duration) {
+	d.entrance(d.rungName(ttl), d.deadLettering(amqp.Table{
+		"x-message-ttl": ttl.Milliseconds(), "x-dead-letter-exchange": d.name("due"),
+	}))
+}
+
+func (d *declarer) destination(queue string) {
+	ready, dead := d.name("queue", queue), d.name("dead", queue)
+	d.enlist(dead)
+	d.queue(dead, nil)
+	d.queue(ready, d.deadLettering(amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead}))
+	d.bind(ready, d.name("due"), queue)
+}
+
+// enlist adds a queue to the index, unless it exists already.
+func (d *declarer) enlist(queue string) {
+	err := d.declare(d.conn, func(probe *declarer) {
+		_, probe.err = probe.ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+	})
+	if replyCode(err) != amqp.NotFound {
+		return
+	}
+	d.queue(d.name("index"), nil)
+	d.do(func() error {
+		return d.ch.Publish("", d.name("index"), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(queue)})
+	})
+}
+
+// browse shows f the messages that are in a queue, until it returns false. Those
+// that it does not acknowledge go back when the channel closes.
+func (d *declarer) browse(queue string, f func(amqp.Delivery) bool) {
+	for left := d.queue(queue, nil); left > 0 && d.err == nil; left-- {
+		var message amqp.Delivery
+		var ok bool
+		if message, ok, d.err = d.ch.Get(queue, false); !ok || !f(message) {
+			return
+		}
+	}
+}
+
+// listed reads the index.
+func (d *declarer) listed() (queues, delays []string) {
+	d.browse(d.name("index"), func(entry amqp.Delivery) bool {
+		if queue, ok := strings.CutPrefix(string(entry.Body), d.name("dead", "")); ok {
+			queues = append(queues, queue)
+		} else if delay, ok := strings.CutPrefix(string(entry.Body), d.name("delay", "")); ok {
+			delays = append(delays, delay)
+		}
+		return true
+	})
+	slices.Sort(queues)
+	return slices.Compact(queues), delays
+}
+
+func (t topology) drop(conn *amqp.Connection) error {
+	return t.declare(conn, func(d *declarer) {
+		var names []string
+		for _, ttl := range rungs.Rungs {
+			names = append(names, t.rungName(ttl))
+		}
+		queues, delays := d.listed()
+		for _, delay := range delays {
+			names = append(names, t.name("delay", delay))
+		}
+		for _, queue := range queues {
+			names = append(names, t.name("queue", queue), t.name("dead", queue))
+		}
+		for _, name := range append(names, t.name("due"), t.name("parked"), t.name("index")) {
+			d.do(func() error { return d.ch.ExchangeDelete(name, false, false) })
+			d.do(func() error {
+				_, err := d.ch.QueueDelete(name, false, false, false)
+				return err
+			})
+		}
+	})
+}
