@@ -74,3 +74,15 @@ certify() {
 				-extfile <(echo 'subjectAltName=DNS:localhost,IP:127.0.0.1')
 	} 2>openssl.log
 }
+
+# need_jars NAME sets "jars" to a directory with what NAME/pom.xml depends on.
+need_jars() {
+	local pom=$here/servers.d/$1/pom.xml
+	command -v mvn >/dev/null && command -v javac >/dev/null || fail "$1 needs Maven and a JDK, 17 or later"
+	jars=$packages/maven-$1-$(cksum <"$pom" | cut -d' ' -f1)
+	if [[ ! -d $jars ]]; then
+		say "installing $1's jars from Maven Central in $jars"
+		mvn --quiet --batch-mode --file "$pom" dependency:copy-dependencies -DincludeScope=runtime -DoutputDirectory="$jars.partial" >&2
+		mv "$jars.partial" "$jars"
+	fi
+}

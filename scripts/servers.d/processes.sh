@@ -5,14 +5,14 @@ password=not-a-secret
 # take_port VARIABLE [COUNT] finds COUNT free ports in a row, far from any
 # server's default and below those that the kernel hands out.
 take_port() {
-	local first offset
+	local candidate offset
 	while :; do
-		first=$((17000 + RANDOM % 7000))
+		candidate=$((17000 + RANDOM % 7000))
 		for ((offset = 0; offset < ${2:-1}; offset++)); do
-			if listening $((first + offset)) || grep -qsx $((first + offset)) "$state"/*/ports; then continue 2; fi
+			if listening $((candidate + offset)) || grep -qsx $((candidate + offset)) "$state"/*/ports; then continue 2; fi
 		done
-		seq "$first" $((first + ${2:-1} - 1)) >>"$dir/ports"
-		printf -v "$1" %d "$first"
+		seq "$candidate" $((candidate + ${2:-1} - 1)) >>"$dir/ports"
+		printf -v "$1" %d "$candidate"
 		return
 	done
 }

@@ -1,0 +1,41 @@
+# One KRaft node that compacts eagerly, with a second listener for TLS and SASL.
+
+start_kafka() {
+	local jars first
+	need_jars kafka
+	take_port first 3
+	local secure=$((first + 1)) controller=$((first + 2)) login=org.apache.kafka.common.security
+	certify
+	cat server.key server.pem >keystore.pem
+	cat >server.properties <<END
+process.roles=broker,controller
+node.id=1
+controller.quorum.voters=1@127.0.0.1:$controller
+controller.listener.names=CONTROLLER
+listeners=PLAINTEXT://127.0.0.1:$first,SASL_SSL://127.0.0.1:$secure,CONTROLLER://127.0.0.1:$controller
+advertised.listeners=PLAINTEXT://$advertised:$first,SASL_SSL://localhost:$secure
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+log.dirs=$dir/data
+auto.create.topics.enable=false
+offsets.topic.replication.factor=1
+offsets.topic.num.partitions=1
+group.initial.rebalance.delay.ms=0
+group.min.session.timeout.ms=500
+log.cleaner.backoff.ms=200
+log.cleaner.dedupe.buffer.size=33554432
+log.segment.delete.delay.ms=1000
+ssl.keystore.type=PEM
+ssl.keystore.location=$dir/keystore.pem
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+listener.name.sasl_ssl.plain.sasl.jaas.config=$login.plain.PlainLoginModule required user_tarry="$password";
+listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$login.scram.ScramLoginModule required;
+listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$login.scram.ScramLoginModule required;
+END
+	java -cp "$jars/*" kafka.tools.StorageTool format --cluster-id tarry-test-cluster-000 --config server.properties \
+		--add-scram "SCRAM-SHA-256=[name=tarry,password=$password]" \
+		--add-scram "SCRAM-SHA-512=[name=tarry,password=$password]" >format.log 2>&1
+	launch kafka java -Xmx768m -XX:+UseParallelGC -Djava.net.preferIPv4Stack=true -cp "$jars/*" kafka.Kafka server.properties
+	await grep -q 'Kafka Server started' kafka.log
+	publish KAFKA "kafka://127.0.0.1:$first"
+	publish KAFKA_TLS "kafka://tarry:$password@localhost:$secure?tls_ca=$dir/ca.pem"
+}
