@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strconv"
 	"time"
+
+	"github.com/tarry-go/tarry/internal/duration"
 )
 
 // Params holds URL parameters by name. Its methods return zero for one that is
@@ -16,7 +18,7 @@ func (p Params) Duration(name string) (time.Duration, error) {
 	if !ok {
 		return 0, nil
 	}
-	d, err := time.ParseDuration(text)
+	d, err := duration.Parse(text)
 	if err != nil || d <= 0 {
 		return 0, fmt.Errorf("%w %s: %q is not a positive duration such as 15s or 1m30s", ErrInvalid, name, text)
 	}

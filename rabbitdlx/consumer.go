@@ -50,7 +50,7 @@ func (c *consumer) run(ctx context.Context, s *session) {
 		}
 		s.close()
 		for last := s; err != nil; s, err = c.connect(ctx, last) {
-			c.Fail(describe("consume", err))
+			c.Report(describe("consume", err))
 			if failures++; retry.Outage.Wait(ctx, failures) != nil {
 				return
 			}

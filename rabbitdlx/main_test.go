@@ -2,6 +2,7 @@ package rabbitdlx
 
 import (
 	"context"
+	"maps"
 	"os/exec"
 	"testing"
 
@@ -69,9 +70,7 @@ func (f *fixture) next(queue string, use func(amqp.Delivery) error) (m amqp.Deli
 func (f *fixture) setPolicy(queue string, definition map[string]any) {
 	p, err := f.management.policy(f.Context(), queue)
 	tarrytest.Must(f, err)
-	for key, value := range definition {
-		p.Definition[key] = value
-	}
+	maps.Copy(p.Definition, definition)
 	tarrytest.Must(f, f.management.setPolicy(f.Context(), queue, p))
 }
 

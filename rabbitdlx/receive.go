@@ -100,18 +100,7 @@ func (s *session) forward(ctx context.Context, forwards []forward) []error {
 // flushForwards sets no deadline. A broker that blocks publishers keeps what it
 // was sent, and would store each repeat.
 func (s *session) flushForwards(forwards []forward) {
-	for failures := 1; s.life.Err() == nil; failures++ {
-		var failed []forward
-		for i, err := range s.forward(s.life, forwards) {
-			if err == nil {
-				continue
-			}
-			if failed = append(failed, forwards[i]); failures == 1 && len(failed) == 1 && s.life.Err() == nil {
-				s.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", s.queue, "error", err)
-			}
-		}
-		if forwards = failed; len(failed) == 0 || retry.Outage.Wait(s.life, failures) != nil {
-			return
-		}
-	}
+	retry.Each(s.life, forwards, func(left []forward) []error { return s.forward(s.life, left) }, func(err error) {
+		s.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", s.queue, "error", err)
+	})
 }

@@ -141,13 +141,12 @@ func (s *store) primaryOf(ctx context.Context, key string) (*redis.Client, error
 
 // eachPrimary calls f, perhaps concurrently, and returns when ctx ends.
 func (s *store) eachPrimary(ctx context.Context, f func(context.Context, *redis.Client) error) error {
-	_, err := retry.Abandonable(ctx, func() (struct{}, error) {
+	return retry.Abandon(ctx, func() error {
 		if s.single != nil {
-			return struct{}{}, f(ctx, s.single)
+			return f(ctx, s.single)
 		}
-		return struct{}{}, s.cluster.ForEachMaster(ctx, f)
+		return s.cluster.ForEachMaster(ctx, f)
 	})
-	return err
 }
 
 // eachKey calls f for those of the namespace's keys that end with a pattern.

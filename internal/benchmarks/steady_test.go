@@ -1,7 +1,6 @@
 package benchmarks
 
 import (
-	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/conformance"
 	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/usage"
 )
 
 // seeds makes each repeat of a benchmark draw another load.
@@ -81,18 +81,10 @@ func BenchmarkWorkerMemory(b *testing.B) {
 		heapAfter := func(more int) float64 {
 			fill(b, producer, more)
 			w.Await(tarrytest.Schedule(b, producer, tarry.Task{}).ID, 1)
-			return liveHeap()
+			return usage.LiveHeap()
 		}
 		few, many := heapAfter(50_000), heapAfter(950_000)
 		b.ReportMetric(many/(1<<20), "heap-MiB")
 		b.ReportMetric(many/few, "heap@1M/heap@50k")
 	})
-}
-
-func liveHeap() float64 {
-	runtime.GC()
-	runtime.GC() // the second empties the pools
-	var stats runtime.MemStats
-	runtime.ReadMemStats(&stats)
-	return float64(stats.HeapAlloc)
 }

@@ -87,16 +87,18 @@ func (r *reader) length() int {
 	return int(r.number(uint64(len(r.rest))))
 }
 
-func (r *reader) string() string {
+func (r *reader) bytes() []byte {
 	n := r.length()
 	if n > len(r.rest) {
 		r.err = errMalformed
-		return ""
+		return nil
 	}
-	s := string(r.rest[:n])
+	b := r.rest[:n:n]
 	r.rest = r.rest[n:]
-	return s
+	return b
 }
+
+func (r *reader) string() string { return string(r.bytes()) }
 
 func (r *reader) headers() map[string]string {
 	n := r.length()

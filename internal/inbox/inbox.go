@@ -30,12 +30,11 @@ func (b *Inbox) Add(c backend.Claim) {
 	b.signal()
 }
 
-// Fail drops the claims, which a fault has made void, and has the next Fetch
-// return err.
-func (b *Inbox) Fail(err error) {
+// Report has the next Fetch return err, for the engine to log.
+func (b *Inbox) Report(err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.claims, b.err = nil, err
+	b.err = err
 	b.signal()
 }
 

@@ -47,3 +47,9 @@ func Abandonable[T any](ctx context.Context, call func() (T, error)) (T, error) 
 		return zero, ctx.Err()
 	}
 }
+
+// Abandon is Abandonable for a call with no result.
+func Abandon(ctx context.Context, call func() error) error {
+	_, err := Abandonable(ctx, func() (struct{}, error) { return struct{}{}, call() })
+	return err
+}

@@ -75,9 +75,9 @@ func (w *Worker) Await(id string, n int) tarry.Delivery {
 	return w.Runs(id)[n-1]
 }
 
-// ExpectOnce waits until the workers, between them, have run every task, and
-// fails the test if one ran twice.
-func ExpectOnce(tb testing.TB, tasks []tarry.Task, workers ...*Worker) {
+// AwaitAll waits until the workers, between them, have run every task, and counts
+// the repeats.
+func AwaitAll(tb testing.TB, tasks []tarry.Task, workers ...*Worker) (repeats int) {
 	tb.Helper()
 	runs := func(id string) (n int) {
 		for _, w := range workers {
@@ -89,9 +89,16 @@ func ExpectOnce(tb testing.TB, tasks []tarry.Task, workers ...*Worker) {
 		Eventually(tb, "a run of "+task.ID, func() bool { return runs(task.ID) > 0 })
 	}
 	for _, task := range tasks {
-		if n := runs(task.ID); n != 1 {
-			tb.Fatalf("%q ran %d times, want 1", task.ID, n)
-		}
+		repeats += runs(task.ID) - 1
+	}
+	return repeats
+}
+
+// ExpectOnce is AwaitAll that fails the test if a task ran twice.
+func ExpectOnce(tb testing.TB, tasks []tarry.Task, workers ...*Worker) {
+	tb.Helper()
+	if repeats := AwaitAll(tb, tasks, workers...); repeats > 0 {
+		tb.Fatalf("%d runs were repeats", repeats)
 	}
 }
 

@@ -1,0 +1,23 @@
+package retry
+
+import "context"
+
+// Each calls send with the items that have not yet succeeded, until there are
+// none or ctx ends. send returns an error for each, or nil. Only the first
+// failure is reported.
+func Each[T any](ctx context.Context, items []T, send func([]T) []error, report func(error)) {
+	for failures := 1; ctx.Err() == nil; failures++ {
+		var failed []T
+		for i, err := range send(items) {
+			if err == nil {
+				continue
+			}
+			if failed = append(failed, items[i]); failures == 1 && len(failed) == 1 && ctx.Err() == nil {
+				report(err)
+			}
+		}
+		if items = failed; len(items) == 0 || Outage.Wait(ctx, failures) != nil {
+			return
+		}
+	}
+}

@@ -1,0 +1,132 @@
+package rocketlevels
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/limits"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// A queue's dead topic is a log. Each message has a dead task's key, and a tag
+// that says whether it keeps the task or discards it. The broker deletes old
+// messages, so a worker writes each dead task again before that happens.
+const keptTag, discardedTag = "dead", "discarded"
+
+// A grave is what the log says about one key.
+type grave struct {
+	body                []byte
+	keptAt, discardedAt time.Time // of the latest messages
+}
+
+func (b *broker) writeDead(ctx context.Context, queue, key, tag string, body []byte) error {
+	m := message(b.topic(deadTopic, queue), 0, hop{}, body)
+	return b.sendMessage(ctx, m.WithTag(tag).WithKeys([]string{key}))
+}
+
+func (b *broker) writeDiscard(ctx context.Context, queue, key string) error {
+	return b.writeDead(ctx, queue, key, discardedTag, codec.EncodeParcel(nil))
+}
+
+func (c *consumer) bury(ctx context.Context, e *entry, reason string) error {
+	now := time.Now()
+	key := fmt.Sprintf("%x-%d", e.Identity, e.Turn) // a repeat makes no second grave
+	if e.err != nil {
+		key = limits.NewID(now)
+	}
+	return c.broker.writeDead(ctx, c.queue, key, keptTag, codec.EncodeDead(codec.Dead{DiedAt: now, Reason: reason, Record: e.Record}))
+}
+
+func (c *consumer) renewDead(ctx context.Context) {
+	period := c.broker.config.Retention / 24
+	// The first look is soon, since workers may never live for a whole period.
+	for pause := 10 * time.Second; retry.Sleep(ctx, pause) == nil; {
+		if pause = time.Minute; !c.leads.Load() {
+			continue
+		}
+		if err := c.broker.renewGraves(ctx, c.queue, period); err == nil {
+			pause = period
+		} else if ctx.Err() == nil {
+			c.broker.config.Logger.Warn("tarry: cannot renew dead tasks before the broker deletes them", "queue", c.queue, "error", err)
+		}
+	}
+}
+
+// renewGraves writes again the dead tasks that were last written age ago.
+func (b *broker) renewGraves(ctx context.Context, queue string, age time.Duration) error {
+	graves, err := b.readGraves(ctx, queue)
+	for key, g := range graves {
+		switch {
+		case err != nil:
+			return err
+		case g.discardedAt.IsZero() && time.Since(g.keptAt) >= age:
+			err = b.writeDead(ctx, queue, key, keptTag, g.body)
+		case !g.discardedAt.IsZero() && g.keptAt.After(g.discardedAt):
+			err = b.writeDiscard(ctx, queue, key) // it crossed a renewal, and must outlast it
+		}
+	}
+	return err
+}
+
+func (b *broker) readGraves(ctx context.Context, queue string) (map[string]grave, error) {
+	topic := b.topic(deadTopic, queue)
+	queues, err := b.queuesOf(ctx, topic)
+	if err != nil || len(queues) == 0 {
+		return nil, describe("read dead tasks", err)
+	}
+	graves, err := retry.Abandonable(ctx, func() (map[string]grave, error) {
+		graves := map[string]grave{}
+		return graves, b.readTopic(ctx, queues, func(m *primitive.MessageExt) {
+			key, stored := strings.TrimSpace(m.GetKeys()), time.UnixMilli(m.StoreTimestamp)
+			switch g := graves[key]; m.GetTags() {
+			case keptTag:
+				graves[key] = grave{body: m.Body, keptAt: stored, discardedAt: g.discardedAt}
+			case discardedTag:
+				graves[key] = grave{keptAt: g.keptAt, discardedAt: stored}
+			}
+		})
+	})
+	return graves, describe("read dead tasks", err)
+}
+
+// readTopic shows visit every message that the queues hold.
+func (b *broker) readTopic(ctx context.Context, queues []*primitive.MessageQueue, visit func(*primitive.MessageExt)) error {
+	b.readerMu.Lock() // the client's PullFrom is not safe for concurrent use
+	defer b.readerMu.Unlock()
+	if b.reader == nil {
+		reader, err := b.newPuller(b.prefix+"readers", rand.Text())
+		if err == nil {
+			err = cmp.Or(reader.Assign(queues[0].Topic, nil), reader.Start())
+		}
+		if err != nil {
+			return err
+		}
+		b.reader = reader
+	}
+	for _, q := range queues {
+		// A pull at the end would wait. One far beyond it tells both ends at once.
+		ends, err := b.reader.PullFrom(ctx, q, math.MaxInt64/2, 1)
+		if err != nil {
+			return err
+		}
+		for offset := ends.MinOffset; offset < ends.MaxOffset; {
+			pulled, err := b.reader.PullFrom(ctx, q, offset, 32)
+			if err := cmp.Or(err, ctx.Err()); err != nil {
+				return err
+			}
+			for _, m := range pulled.GetMessageExts() {
+				visit(m)
+			}
+			offset = max(offset+1, pulled.NextBeginOffset)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,38 @@
+package rocketlevels
+
+import (
+	"math"
+	"time"
+)
+
+// A memory holds the recent hops of one share. It is safe to drop a repeat of
+// one: the first copy is earlier in the same message queue, so the saved offset
+// cannot pass the repeat before the first is finished.
+type memory struct {
+	recent, older map[sighting]struct{}
+	since         time.Time
+}
+
+type sighting struct {
+	identity  uint64
+	turn, hop uint32
+}
+
+// recognises notes e. Copies that have taken different levels since they forked
+// have different hop numbers, and so the last hop is known by none.
+func (m *memory) recognises(e *entry, now time.Time) bool {
+	const generationSize, generationAge = 32 << 10, 5 * time.Minute
+	key := sighting{e.Identity, e.Turn, e.Hop}
+	if e.final {
+		key.hop = math.MaxUint32
+	}
+	_, recent := m.recent[key]
+	if _, older := m.older[key]; recent || older {
+		return true
+	}
+	if m.recent == nil || len(m.recent) >= generationSize || now.Sub(m.since) > generationAge {
+		m.older, m.recent, m.since = m.recent, map[sighting]struct{}{}, now
+	}
+	m.recent[key] = struct{}{}
+	return false
+}

@@ -1,0 +1,149 @@
+package rocketlevels
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/rocketmq-client-go/v2/primitive"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+const (
+	// Tasks that are scheduled together get neighbouring identities, a family,
+	// and so go to one message queue and can share messages.
+	familySize = 32
+	// lanes is how many of a topic's message queues can be used. A topic that
+	// the broker creates for this client has four.
+	lanes = 16
+	// parcelBytes is where a message is closed, though one task may be larger.
+	parcelBytes = 64 << 10
+)
+
+// A letter is a task to be sent on its next hop.
+type letter struct {
+	codec.Leg
+	queue string
+	due   time.Time
+	fresh bool
+}
+
+// lane is a number from which the task's message queue follows. Every copy of a
+// task has the same, so one worker sees them all and can drop the repeats.
+func (l letter) lane() int { return int(l.Identity / familySize % lanes) }
+
+type byFamily struct{}
+
+// Select spreads the lanes over a topic of any size. A retry avoids the broker
+// that failed.
+func (byFamily) Select(m *primitive.Message, queues []*primitive.MessageQueue, failedBroker string) *primitive.MessageQueue {
+	for i := range queues {
+		if q := queues[(int(m.Flag)*len(queues)/lanes+i)%len(queues)]; q.BrokerName != failedBroker {
+			return q
+		}
+	}
+	return queues[int(m.Flag)*len(queues)/lanes]
+}
+
+// send packs letters that take the same hop into one message. The client's own
+// batches would lose their delay.
+func (b *broker) send(ctx context.Context, letters []letter) []error {
+	type course struct {
+		queue string
+		lane  int
+		hop   hop
+	}
+	now := time.Now()
+	return batch.Split(letters,
+		func(l letter) course { return course{l.queue, l.lane(), b.planner.next(l.due.Sub(now), l.fresh)} },
+		func(c course, group []letter) (errs []error) {
+			for len(group) > 0 {
+				var legs []codec.Leg
+				for size := 0; len(group) > 0 && size < parcelBytes; group = group[1:] {
+					legs, size = append(legs, group[0].Leg), size+len(group[0].Record)
+				}
+				err := b.sendMessage(ctx, message(b.topic(tasksTopic, c.queue), c.lane, c.hop, codec.EncodeParcel(legs)))
+				for range legs {
+					errs = append(errs, err)
+				}
+			}
+			return errs
+		})
+}
+
+func message(topic string, lane int, h hop, body []byte) *primitive.Message {
+	m := primitive.NewMessage(topic, body)
+	m.Flag = int32(lane)
+	if h.level > 0 {
+		m.WithDelayTimeLevel(h.level)
+	} else if h.timer > 0 {
+		m.WithProperty("TIMER_DELAY_MS", strconv.FormatInt(h.timer.Milliseconds(), 10))
+	}
+	return m
+}
+
+var sendStatuses = map[primitive.SendStatus]string{
+	primitive.SendFlushDiskTimeout:  "it could not flush the task to disk in time",
+	primitive.SendFlushSlaveTimeout: "no replica took the task in time",
+	primitive.SendSlaveNotAvailable: "it has no replica",
+}
+
+// sendMessage keeps ctx from the client, which ignores it while it finds a route,
+// and closes the shared connection if it ends during a write.
+func (b *broker) sendMessage(ctx context.Context, m *primitive.Message) error {
+	result, err := retry.Abandonable(ctx, func() (*primitive.SendResult, error) { return b.producer.SendSync(context.WithoutCancel(ctx), m) })
+	switch {
+	case err != nil:
+		return b.explain(ctx, m.Topic, err)
+	case result.Status != primitive.SendOK:
+		return describe("send", fmt.Errorf("the broker answered with status %d: %s", result.Status, sendStatuses[result.Status]))
+	}
+	return nil
+}
+
+// explain has only the client's text to go by.
+func (b *broker) explain(ctx context.Context, topic string, err error) error {
+	const noPermission, noTopic = "CODE: 16,", "CODE: 17,"
+	text := err.Error()
+	if strings.HasPrefix(text, noPermission) {
+		return fmt.Errorf("%w credentials: the broker refused a message for %s: %w", backend.ErrInvalid, topic, err)
+	}
+	if strings.HasPrefix(text, noTopic) || strings.Contains(text, "route info not found") {
+		// A name server that knows no broker at all has merely just started.
+		if all, listErr := b.admin.FetchAllTopicList(ctx); listErr == nil && lacks(all.TopicList, topic) {
+			return fmt.Errorf("%w topic: %s does not exist, and the brokers have autoCreateTopicEnable off; run: mqadmin updateTopic -n %s -c CLUSTER -t %[2]s",
+				backend.ErrInvalid, topic, b.config.NameServers[0])
+		}
+	}
+	return describe("send", err)
+}
+
+func lacks(topics []string, topic string) bool {
+	const autoCreateTemplate = "TBW102"
+	return len(topics) > 0 && !slices.Contains(topics, topic) && !slices.Contains(topics, autoCreateTemplate)
+}
+
+// ensure has the broker create a topic, by sending it a message that means
+// nothing. That also checks the credentials.
+func (b *broker) ensure(ctx context.Context, topic string) error {
+	if err := b.sendMessage(ctx, message(topic, 0, hop{}, codec.EncodeParcel(nil))); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	for failures := 1; ; failures++ {
+		if queues, err := b.queuesOf(ctx, topic); err != nil || len(queues) > 0 {
+			return describe("find "+topic, err)
+		}
+		if err := retry.Outage.Wait(ctx, failures); err != nil {
+			return describe("wait for the name server to learn of "+topic, err)
+		}
+	}
+}
