@@ -44,6 +44,8 @@ var packages = map[string]string{
 	"redis":      "redisexpiry",
 	"amqp":       "rabbitdlx",
 	"amqps":      "rabbitdlx",
+	"rocketmq":   "rocketlevels",
+	"kafka":      "kafkawheel",
 	"rediss":     "redisexpiry",
 }
 

@@ -9,9 +9,11 @@ package all
 import (
 	// Each registers its URL schemes.
 	_ "github.com/tarry-go/tarry/backend/memory"
+	_ "github.com/tarry-go/tarry/kafkawheel"
 	_ "github.com/tarry-go/tarry/polling/mysql"
 	_ "github.com/tarry-go/tarry/polling/postgres"
 	_ "github.com/tarry-go/tarry/polling/sqlite"
 	_ "github.com/tarry-go/tarry/rabbitdlx"
 	_ "github.com/tarry-go/tarry/redisexpiry"
+	_ "github.com/tarry-go/tarry/rocketlevels"
 )

@@ -1,0 +1,114 @@
+package kafkawheel
+
+import (
+	"context"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/alarm"
+)
+
+// maxReady bounds the due tasks that are taken out of one partition's wheel.
+const maxReady = 4096
+
+// fire releases tasks as they fall due. A Cancel that returned before then is
+// below the log end that is asked for after it, and so is read first.
+func (p *partition) fire(ctx context.Context) error {
+	for {
+		p.mu.Lock()
+		x, doubts := p.index, p.doubts
+		doubtful := doubts != p.resolved
+		var due []ref
+		if !doubtful {
+			due = p.popDue(time.Now())
+		}
+		next, set := p.timers.Next()
+		full := len(p.ready)+len(p.missing) >= maxReady
+		p.mu.Unlock()
+
+		if doubtful || len(due) > 0 {
+			err := p.catchUp(ctx)
+			if p.release(x, doubts, due, err); err != nil {
+				return err
+			}
+			continue
+		}
+		var timeout <-chan time.Time
+		if set && !full {
+			timeout = time.After(alarm.Nap(time.Until(next)))
+		}
+		select {
+		case <-timeout:
+		case <-p.wakeFirer:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// popDue also sets again the tasks that have only come within the horizon.
+func (p *partition) popDue(now time.Time) (due []ref) {
+	for range maxReady - len(p.ready) - len(p.missing) {
+		timer := p.timers.Pop(now)
+		if timer == 0 {
+			break
+		}
+		r := p.refOf(timer)
+		if at := p.dueOf(r); at.After(now) {
+			p.timers.Set(timer, at)
+			p.upcoming = append(p.upcoming, r)
+			p.wakeLoader.send()
+		} else {
+			due = append(due, r)
+		}
+	}
+	return due
+}
+
+func (p *partition) catchUp(ctx context.Context) error {
+	end, err := p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number)
+	for err == nil {
+		p.mu.Lock()
+		position := p.position
+		p.mu.Unlock()
+		if max(position, 0) >= end {
+			return nil
+		}
+		select {
+		case <-p.advanced:
+		case <-time.After(longPoll): // the log may have been cut short since
+			var again int64
+			if again, err = p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number); err == nil {
+				end = min(end, again)
+			}
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	return err
+}
+
+// release passes on tasks that were due before a catchUp, if that succeeded.
+func (p *partition) release(x *index, doubts int, due []ref, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.index != x {
+		return
+	}
+	if err == nil && p.resolved != doubts {
+		p.resolved = doubts
+		p.wakeCollector.send()
+	}
+	for _, r := range due {
+		switch {
+		case !p.holds(r):
+		case err != nil:
+			p.requeue(r)
+		case p.hasBody(r):
+			p.ready = append(p.ready, r)
+		default:
+			p.missing = append(p.missing, r)
+			p.wakeLoader.send()
+		}
+	}
+	p.consumer.wake.send()
+}

@@ -1,0 +1,173 @@
+package kafkawheel
+
+import (
+	"bytes"
+	"hash/maphash"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/wheel"
+)
+
+// horizon is how long before its due time a task's payload is fetched.
+const horizon = 30 * time.Second
+
+// An index is what a partition's log comes to: for each ID, the version with the
+// highest rank. It does no I/O, and is not safe for concurrent use.
+type index struct {
+	seeds  [2]maphash.Seed
+	byID   map[digest]wheel.Handle
+	timers wheel.Wheel[entry]
+
+	// The keys that need tombstones. A winner's must follow those of the versions
+	// that it beat, or a replay would bring them back.
+	losers, cancels map[string]struct{}
+
+	bodies    map[int64]message // by offset, of tasks within the horizon
+	bodyBytes int
+	budget    int // for bodies that are not yet due
+}
+
+// A digest stands for an ID, so that an entry's size does not depend on it.
+type digest [4]uint32
+
+// An entry stays until its tombstone is read, so that a retry which crosses a
+// cancel in the log still finds that it has lost.
+type entry struct {
+	version uint64
+	rank    int64 // the offset of the version's first message
+	offset  int64 // of its latest, plus one
+	due     int64 // Unix nanoseconds
+}
+
+// A ref names one message of a task. It is stale once the task has another, or
+// has ended.
+type ref struct {
+	timer  wheel.Handle
+	offset int64
+}
+
+func newIndex(budget int) *index {
+	return &index{
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, byID: map[digest]wheel.Handle{},
+		losers: map[string]struct{}{}, cancels: map[string]struct{}{}, bodies: map[int64]message{}, budget: budget,
+	}
+}
+
+func (x *index) digestOf(id []byte, known bool) digest {
+	a, b := maphash.Bytes(x.seeds[0], id), maphash.Bytes(x.seeds[1], id)
+	if !known { // a key of another format is no task's ID
+		a = ^a
+	}
+	return digest{uint32(a), uint32(a >> 32), uint32(b), uint32(b >> 32)}
+}
+
+func (x *index) refOf(timer wheel.Handle) ref { return ref{timer, x.timers.Value(timer).offset - 1} }
+
+func (x *index) holds(r ref) bool { return x.refOf(r.timer) == r }
+
+func (x *index) dueOf(r ref) time.Time { return time.Unix(0, x.timers.Value(r.timer).due) }
+
+// apply takes in the next message of the log. It returns a task that is within
+// the horizon but whose body there was no room for.
+func (x *index) apply(offset int64, m message, now time.Time) (unloaded ref, ok bool) {
+	version, id, known := parseKey(m.key)
+	name := x.digestOf(id, known)
+	timer := x.byID[name]
+	if m.value == nil {
+		delete(x.losers, string(m.key))
+		delete(x.cancels, string(m.key))
+		if timer != 0 && x.timers.Value(timer).version == version {
+			x.takeBody(x.refOf(timer))
+			x.timers.Remove(timer)
+			delete(x.byID, name)
+		}
+		return ref{}, false
+	}
+
+	stored, err := codec.DecodeEntry(m.value)
+	e := entry{version: version, rank: offset, offset: offset + 1}
+	if err == nil && known {
+		if e.due = codec.PeekDue(stored.Record).UnixNano(); stored.Origin >= 0 {
+			e.rank = stored.Origin
+		}
+	}
+	if timer == 0 {
+		timer = x.timers.Add(e)
+		x.byID[name] = timer
+	} else if !x.supersede(timer, e, id) {
+		return ref{}, false
+	}
+
+	r, due := ref{timer, offset}, time.Unix(0, e.due)
+	switch {
+	case err == nil && known && len(stored.Record) == 0:
+		x.timers.Park(timer)
+		x.cancels[string(m.key)] = struct{}{}
+	case due.Sub(now) > horizon:
+		x.timers.Set(timer, due.Add(-horizon))
+	default:
+		if x.timers.Set(timer, due); x.bodyBytes >= x.budget {
+			return r, due.After(now)
+		}
+		x.keepBody(offset, m)
+	}
+	return ref{}, false
+}
+
+// supersede settles which of two entries for one ID stays.
+func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
+	current := x.timers.Value(timer)
+	if e.version != current.version && e.rank < current.rank {
+		x.losers[string(keyOf(e.version, id))] = struct{}{}
+		return false
+	}
+	if e.version != current.version {
+		key := string(keyOf(current.version, id))
+		x.losers[key] = struct{}{}
+		delete(x.cancels, key)
+	}
+	x.takeBody(x.refOf(timer))
+	*current = e
+	return true
+}
+
+func (x *index) hasBody(r ref) bool {
+	_, ok := x.bodies[r.offset]
+	return ok
+}
+
+func (x *index) keepBody(offset int64, m message) {
+	both := bytes.Join([][]byte{m.key, m.value}, nil)
+	x.bodies[offset] = message{key: both[:len(m.key):len(m.key)], value: both[len(m.key):]}
+	x.bodyBytes += m.size()
+}
+
+func (x *index) takeBody(r ref) message {
+	m, ok := x.bodies[r.offset]
+	if ok {
+		delete(x.bodies, r.offset)
+		x.bodyBytes -= m.size()
+	}
+	return m
+}
+
+// size includes what the index spends on keeping the message.
+func (m message) size() int { return len(m.key) + len(m.value) + 100 }
+
+// garbage returns the tombstones that are owed, in the order to write them.
+func (x *index) garbage() (tombstones []message) {
+	for _, keys := range []map[string]struct{}{x.losers, x.cancels} {
+		for key := range keys {
+			tombstones = append(tombstones, message{key: []byte(key)})
+		}
+	}
+	return tombstones
+}
+
+func (x *index) collected(tombstones []message) {
+	for _, m := range tombstones {
+		delete(x.losers, string(m.key))
+		delete(x.cancels, string(m.key))
+	}
+}

@@ -1,0 +1,158 @@
+// Package kafkawheel keeps tasks in Kafka, through segmentio/kafka-go.
+//
+// A compacted topic for each queue is the truth. Workers share its partitions
+// through a consumer group, and each replays its own into a hierarchical timing
+// wheel. When tasks fall due it reads up to a freshly requested log end, so that
+// no cancel is missed, and then releases them.
+//
+// # URL
+//
+//	kafka://host:9092,host2:9092
+//	kafka://user:password@host:9093?sasl=scram-sha-512&tls=true
+//
+// partitions and replication are those of [Config]. sasl is plain (the default
+// with a user), scram-sha-256 or scram-sha-512. tls=true turns TLS on, as do
+// tls_ca, tls_cert and tls_key, which name PEM files.
+//
+// # Guarantees
+//
+// Durable, Cancel and Replace. Cancel cannot tell whether a task existed.
+//
+// # Limits
+//
+// A worker keeps about a hundred bytes for each pending task. A topic's
+// partitions cannot be added to. Crashes cost a task no attempt.
+package kafkawheel
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/sasl"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// Config configures a backend. Only Brokers is needed.
+type Config struct {
+	backend.Config
+
+	// Brokers are each a host and a port.
+	Brokers []string
+
+	// TLS, SASL and Dial are those of kafka.Transport.
+	TLS  *tls.Config
+	SASL sasl.Mechanism
+	Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// Partitions is for a queue's topic, when tarry creates it. It is also the
+	// most workers that can share the queue. The default is 8.
+	Partitions int
+
+	// Replication is for topics that tarry creates. The default is the broker's.
+	Replication int
+}
+
+// New returns a backend with connections of its own, since a worker's long polls
+// must end when it closes.
+func New(ctx context.Context, config Config) (backend.Backend, error) {
+	var err error
+	if config.Config, err = config.Resolve(); err != nil {
+		return nil, err
+	}
+	if len(config.Brokers) == 0 || config.Partitions < 0 || config.Partitions > 1000 || config.Replication < 0 {
+		return nil, fmt.Errorf("%w Config: it needs brokers, and 1 to 1,000 partitions", backend.ErrInvalid)
+	}
+	config.Partitions = cmp.Or(config.Partitions, 8)
+	c := &cluster{config: config, prefix: names.Fit(config.Namespace, "_", names.MaxLen) + "-"}
+	c.transport = &kafka.Transport{Dial: c.sockets.dialer(config.Dial), TLS: config.TLS, SASL: config.SASL, ClientID: "tarry"}
+	c.client = &kafka.Client{Addr: kafka.TCP(config.Brokers...), Transport: c.transport}
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	if _, err := c.client.Metadata(ctx, &kafka.MetadataRequest{}); err != nil {
+		return nil, errors.Join(describe("connect", err), c.Close())
+	}
+	return c, nil
+}
+
+type cluster struct {
+	config    Config
+	prefix    string
+	client    *kafka.Client
+	transport *kafka.Transport
+	sockets   sockets
+	topics    sync.Map // of topic, by name: those that have been checked
+}
+
+// The kinds of name that a queue has on the broker.
+const tasksTopic, deadTopic, workersGroup = "tasks", "dead", "workers"
+
+func (c *cluster) name(kind, queue string) string {
+	return c.prefix + kind + "-" + names.Fit(queue, "_-", names.MaxLen+16)
+}
+
+func (c *cluster) Info() backend.Info {
+	return backend.Info{Name: "kafkawheel", Capabilities: backend.Capabilities{Durable: true, Cancel: true, Replace: true}}
+}
+
+// Drop implements backend.Dropper. The broker deletes empty groups by itself.
+func (c *cluster) Drop(ctx context.Context) error {
+	c.refresh(ctx)
+	known, err := c.client.Metadata(ctx, &kafka.MetadataRequest{})
+	if err != nil {
+		return describe("list topics", err)
+	}
+	var doomed []string
+	for _, t := range known.Topics {
+		if t.Name == c.registryName() || strings.HasPrefix(t.Name, c.prefix+tasksTopic+"-") || strings.HasPrefix(t.Name, c.prefix+deadTopic+"-") {
+			doomed = append(doomed, t.Name)
+		}
+	}
+	if len(doomed) == 0 {
+		return nil
+	}
+	deleted, err := c.client.DeleteTopics(ctx, &kafka.DeleteTopicsRequest{Topics: doomed})
+	for i := 0; err == nil && i < len(doomed); i++ {
+		if err = deleted.Errors[doomed[i]]; errors.Is(err, kafka.UnknownTopicOrPartition) {
+			err = nil
+		}
+	}
+	return describe("delete topics", err)
+}
+
+func (c *cluster) Close() error {
+	c.transport.CloseIdleConnections()
+	c.sockets.close()
+	return nil
+}
+
+// isMisconfigured tells the errors that no repeat would mend.
+func isMisconfigured(err error) bool {
+	code, _ := errors.AsType[kafka.Error](err)
+	switch code {
+	case kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.IllegalSASLState,
+		kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
+		kafka.InvalidReplicationFactor, kafka.PolicyViolation, kafka.InvalidSessionTimeout:
+		return true
+	}
+	return errors.Is(err, backend.ErrInvalid)
+}
+
+func describe(doing string, err error) error {
+	switch {
+	case err == nil || errors.Is(err, backend.ErrInvalid):
+		return err
+	case isMisconfigured(err):
+		return fmt.Errorf("%w credentials or settings: cannot %s: %w", backend.ErrInvalid, doing, err)
+	}
+	return fmt.Errorf("tarry: kafkawheel: %s: %w", doing, err)
+}

@@ -1,0 +1,168 @@
+package kafkawheel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+const (
+	pageBytes = 1 << 20
+	longPoll  = 5 * time.Second
+	// bodyBudget bounds the payloads that a worker keeps ahead of their time.
+	bodyBudget = 64 << 20
+)
+
+var errMustReplay = errors.New("the log must be read again from its start")
+
+// A signal wakes one goroutine, or keeps the call for when it next waits.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// A partition is one that this worker owns. Four goroutines serve it: they follow
+// the log, fire tasks, load payloads and write tombstones.
+//
+// A task waits in the wheel until the horizon, then in upcoming until it is
+// loaded and in the wheel again until it is due. Once the log has been read to
+// its end, it goes to ready, or first to missing, and from there to claims.
+type partition struct {
+	consumer *consumer
+	number   int
+	stop     func()
+
+	wakeFirer, wakeLoader, wakeCollector, advanced signal
+
+	// writing keeps decisions in the order that their messages reach the log.
+	writing sync.Mutex
+
+	mu sync.Mutex
+	*index
+	position                 int64 // the next offset to read
+	caughtUpAt               time.Time
+	upcoming, missing, ready []ref
+	claims                   map[uint64]claim
+	lost                     chan struct{}
+	doubts, resolved         int // nothing is claimed until they are equal
+}
+
+func (c *consumer) startPartition(number int) *partition {
+	p := &partition{
+		consumer: c, number: number,
+		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(), advanced: newSignal(),
+	}
+	p.reset()
+	ctx, cancel := context.WithCancel(c.life)
+	var running sync.WaitGroup
+	for doing, work := range map[string]func(context.Context) error{
+		"reading": p.follow, "firing": p.fire, "loading": p.load, "cleaning": p.collect,
+	} {
+		running.Go(func() {
+			retry.Outage.Supervise(ctx, func() error { return work(ctx) }, func(err error) {
+				c.report(describe(fmt.Sprintf("%s partition %d", doing, number), err))
+			})
+		})
+	}
+	p.stop = func() {
+		cancel()
+		running.Wait()
+		p.reset()
+	}
+	return p
+}
+
+// reset forgets everything that has been read.
+func (p *partition) reset() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.voidClaims()
+	p.index, p.position = newIndex(bodyBudget/p.consumer.topic.partitions), kafka.FirstOffset
+	p.upcoming, p.missing, p.ready = nil, nil, nil
+}
+
+// voidClaims is for when another worker may have had the partition. What it did
+// there must be read before anything more is claimed. The caller holds p.mu.
+func (p *partition) voidClaims() {
+	if p.lost != nil {
+		close(p.lost)
+	}
+	for _, c := range p.claims {
+		p.requeue(c.ref)
+	}
+	p.claims, p.lost = map[uint64]claim{}, make(chan struct{})
+	p.doubts++
+	p.wakeFirer.send()
+}
+
+func (p *partition) requeue(r ref) {
+	if p.holds(r) {
+		p.timers.Set(r.timer, p.dueOf(r))
+		p.wakeFirer.send()
+	}
+}
+
+// follow never pauses for a backlog of tasks, since cancels would wait too.
+func (p *partition) follow(ctx context.Context) error {
+	c := p.consumer
+	for {
+		p.mu.Lock()
+		position := p.position
+		p.mu.Unlock()
+		fetched, err := c.cluster.fetch(ctx, c.topic, p.number, position, pageBytes, longPoll)
+		if err == nil {
+			err = p.takeIn(fetched)
+		}
+		if errors.Is(err, kafka.OffsetOutOfRange) || errors.Is(err, errMustReplay) {
+			p.reset()
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (p *partition) takeIn(fetched page) (err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	now := time.Now().Round(0)
+	// After so long, tombstones for what is in the index may have been compacted.
+	if p.position > 0 && now.Sub(p.caughtUpAt) > max(p.consumer.topic.tombstoneLife, time.Minute) {
+		return errMustReplay
+	}
+	if p.position <= 0 {
+		p.caughtUpAt = now
+	}
+	alarm, wasSet := p.timers.Next()
+	p.position, err = fetched.each(func(offset int64, m message) {
+		if r, unloaded := p.apply(offset, m, now); unloaded {
+			p.upcoming = append(p.upcoming, r)
+		}
+	})
+	if p.position >= fetched.end {
+		p.caughtUpAt = now
+	}
+	if next, set := p.timers.Next(); set && (!wasSet || next.Before(alarm)) {
+		p.wakeFirer.send()
+	}
+	if len(p.losers)+len(p.cancels) > 0 && p.resolved == p.doubts {
+		p.wakeCollector.send()
+	}
+	if len(p.upcoming)+len(p.missing) > 0 {
+		p.wakeLoader.send()
+	}
+	p.advanced.send()
+	return err
+}

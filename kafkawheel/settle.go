@@ -1,0 +1,129 @@
+package kafkawheel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// A claim's token is a serial above its partition's number.
+const partitionBits = 16
+
+var errForeignKey = errors.New("its key has a format that this tarry does not know")
+
+type claim struct {
+	ref
+	body message
+}
+
+// take claims up to limit of the tasks that are ready.
+func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.resolved != p.doubts || len(p.ready) == 0 {
+		return claims
+	}
+	waiting := len(p.ready) + len(p.missing)
+	for ; len(p.ready) > 0 && len(claims) < limit; p.ready = p.ready[1:] {
+		r := p.ready[0]
+		if !p.holds(r) {
+			continue
+		}
+		c := claim{r, p.takeBody(r)}
+		token := p.consumer.serial.Add(1)<<partitionBits | uint64(p.number)
+		p.claims[token] = c
+		record, err := decode(p.consumer.queue, c.body)
+		claims = append(claims, backend.Claim{Record: record, Token: token, Lost: p.lost, Err: err})
+	}
+	if left := len(p.ready) + len(p.missing); left < maxReady/2 && waiting >= maxReady/2 {
+		p.wakeFirer.send()
+	}
+	if len(p.missing)+len(p.upcoming) > 0 {
+		p.wakeLoader.send()
+	}
+	return claims
+}
+
+func decode(queue string, m message) (backend.Record, error) {
+	_, id, known := parseKey(m.key)
+	stored, entryErr := codec.DecodeEntry(m.value)
+	record, err := codec.DecodeRecord(queue, stored.Record)
+	if record.ID = string(id); !known {
+		err = errForeignKey
+	}
+	return record, cmp.Or(entryErr, err)
+}
+
+// settle writes outcomes after the tombstones that are owed. The index changes
+// when the messages are read back, as it would on any other worker.
+func (p *partition) settle(ctx context.Context, outcomes []backend.Outcome) error {
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	garbage, messages, dead := p.decide(outcomes)
+	c := p.consumer
+	if len(dead) > 0 {
+		t, err := c.cluster.deadOf(ctx, c.queue)
+		if err == nil {
+			err = c.cluster.append(ctx, t, 0, dead)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := c.cluster.append(ctx, c.topic, p.number, append(garbage, messages...)); err != nil {
+		return err
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.collected(garbage)
+	for _, o := range outcomes {
+		delete(p.claims, o.Token)
+	}
+	return nil
+}
+
+func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead []message) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, o := range outcomes {
+		c, open := p.claims[o.Token]
+		if !open || !p.holds(c.ref) {
+			continue
+		}
+		switch o.Action {
+		case backend.Release:
+			p.requeue(c.ref)
+			delete(p.claims, o.Token)
+		case backend.Retry:
+			messages = append(messages, message{c.body.key, entryOf(p.timers.Value(c.timer).rank, o.Record)})
+		case backend.Dead:
+			dead = append(dead, message{c.body.key, codec.EncodeDead(codec.Dead{DiedAt: time.Now(), Reason: o.Reason, Record: c.body.value})})
+			fallthrough
+		case backend.Done:
+			messages = append(messages, message{key: c.body.key})
+		}
+	}
+	return p.garbage(), messages, dead
+}
+
+// collect writes the tombstones of cancelled and replaced tasks, so that the log
+// shrinks even if no task is settled.
+func (p *partition) collect(ctx context.Context) error {
+	for {
+		if err := p.settle(ctx, nil); err != nil {
+			return err
+		}
+		select {
+		case <-p.wakeCollector:
+		case <-ctx.Done():
+		}
+		if retry.Sleep(ctx, 100*time.Millisecond) != nil { // more gather meanwhile
+			return nil
+		}
+	}
+}

@@ -1,0 +1,172 @@
+package kafkawheel
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/produce"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// batchBytes is where a batch is closed. With the largest task on top of that, it
+// is still within the broker's default limit.
+const batchBytes = 256 << 10
+
+// A message with a nil value is a tombstone.
+type message struct{ key, value []byte }
+
+// A key is a format byte, a random version, and the task's ID. Each Schedule and
+// Cancel has a version of its own, so that compaction after the tombstone of one
+// cannot erase another.
+const keyFormat, keyHead = 1, 1 + 8
+
+func keyOf(version uint64, id []byte) []byte {
+	return append(binary.BigEndian.AppendUint64(append(make([]byte, 0, keyHead+len(id)), keyFormat), version), id...)
+}
+
+func parseKey(key []byte) (version uint64, id []byte, ok bool) {
+	if len(key) < keyHead || key[0] != keyFormat {
+		return 0, key, false
+	}
+	return binary.BigEndian.Uint64(key[1:]), key[keyHead:], true
+}
+
+func entryOf(origin int64, r backend.Record) []byte {
+	r.ID = "" // it is in the key
+	return codec.AppendRecord(codec.AppendEntry(make([]byte, 0, 48+r.Size()), codec.Entry{Origin: origin}), r)
+}
+
+// A change is a new version of an ID.
+type change struct {
+	id        string
+	value     []byte
+	partition int
+	stored    bool
+}
+
+func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
+	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
+		changes := make([]change, len(group))
+		for i, r := range group {
+			changes[i] = change{id: r.ID, value: entryOf(-1, r)}
+		}
+		return c.write(ctx, queue, changes)
+	})
+}
+
+func (c *cluster) Cancel(ctx context.Context, queue, id string) error {
+	return c.write(ctx, queue, []change{{id: id, value: codec.AppendEntry(nil, codec.Entry{Origin: -1})}})[0]
+}
+
+func (c *cluster) write(ctx context.Context, queue string, changes []change) []error {
+	t, err := c.tasksOf(ctx, queue)
+	if err != nil {
+		return backend.FailAll(len(changes), err)
+	}
+	left := make([]*change, len(changes))
+	for i := range changes {
+		changes[i].partition, left[i] = t.partitionOf(changes[i].id), &changes[i]
+	}
+	err = persist(ctx, func(ctx context.Context) error {
+		leaders, err := c.leaders(ctx, t)
+		if err != nil {
+			return err
+		}
+		errs := batch.Split(left,
+			func(next *change) int { return leaders[next.partition] },
+			func(_ int, group []*change) []error { return c.writeToLeader(ctx, t, group) })
+		left = slices.DeleteFunc(left, func(next *change) bool { return next.stored })
+		return cmp.Or(errs...)
+	})
+	errs := make([]error, len(changes))
+	for i := range changes {
+		if !changes[i].stored {
+			errs[i] = describe("write to "+t.name, err)
+		}
+	}
+	return errs
+}
+
+// writeToLeader puts all of one broker's partitions in each request.
+func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change) (errs []error) {
+	for len(changes) > 0 {
+		batches, sizes, n := map[int][]message{}, map[int]int{}, 0
+		for ; n < len(changes) && sizes[changes[n].partition] < batchBytes; n++ {
+			next := changes[n]
+			// A repeat gets a new version. One that stood both before and after a
+			// rival would lose to it and then beat it, and both would be erased.
+			batches[next.partition] = append(batches[next.partition], message{keyOf(rand.Uint64(), []byte(next.id)), next.value})
+			sizes[next.partition] += len(next.id) + len(next.value)
+		}
+		failures := c.produce(ctx, t, batches)
+		for _, sent := range changes[:n] {
+			sent.stored = failures[sent.partition] == nil
+			errs = append(errs, failures[sent.partition])
+		}
+		changes = changes[n:]
+	}
+	return errs
+}
+
+func (c *cluster) leaders(ctx context.Context, t topic) (map[int]int, error) {
+	partitions, err := c.lookUp(ctx, t.name)
+	leaders := make(map[int]int, len(partitions))
+	for _, p := range partitions {
+		leaders[p.ID] = p.Leader.ID
+	}
+	return leaders, err
+}
+
+// append writes messages to one partition, in order.
+func (c *cluster) append(ctx context.Context, t topic, partition int, messages []message) error {
+	for len(messages) > 0 {
+		n := 0
+		for size := 0; n < len(messages) && size < batchBytes; n++ {
+			size += len(messages[n].key) + len(messages[n].value)
+		}
+		if err := c.produce(ctx, t, map[int][]message{partition: messages[:n]})[partition]; err != nil {
+			return err
+		}
+		messages = messages[n:]
+	}
+	return nil
+}
+
+// produce sends a batch to each of some partitions of one broker, and waits for
+// every replica that is in sync.
+func (c *cluster) produce(ctx context.Context, t topic, batches map[int][]message) map[int]error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	request := produce.RequestTopic{Topic: t.name}
+	for partition, messages := range batches {
+		records := make([]kafka.Record, len(messages))
+		for i, m := range messages {
+			records[i] = kafka.Record{Key: kafka.NewBytes(m.key), Value: kafka.NewBytes(m.value)}
+		}
+		request.Partitions = append(request.Partitions, produce.RequestPartition{
+			Partition: int32(partition), RecordSet: protocol.RecordSet{Records: kafka.NewRecordReader(records...)},
+		})
+	}
+	answer, err := c.transport.RoundTrip(ctx, c.client.Addr, &produce.Request{
+		Acks: int16(kafka.RequireAll), Timeout: int32(retry.CallTimeout.Milliseconds() / 2), Topics: []produce.RequestTopic{request},
+	})
+	errs := make(map[int]error, len(batches))
+	for partition := range batches {
+		errs[partition] = cmp.Or[error](err, protocol.ErrNoPartition)
+	}
+	if produced, ok := answer.(*produce.Response); ok && err == nil && len(produced.Topics) == 1 {
+		for _, p := range produced.Topics[0].Partitions {
+			errs[int(p.Partition)] = codeError(p.ErrorCode)
+		}
+	}
+	return errs
+}
