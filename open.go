@@ -40,7 +40,7 @@ func New(b backend.Backend, opts ...Option) (Scheduler, error) {
 		}
 	}
 	e := engine.New(b, set.logger)
-	return &scheduler{producer: producer{info: info, engine: e, writer: b, put: e.Put}, backend: b}, nil
+	return &scheduler{producer: producer{info: info, engine: e, writer: b, put: e.Put, observers: set.observers}, backend: b}, nil
 }
 
 type scheduler struct {
@@ -56,7 +56,7 @@ func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...Ru
 	if h == nil {
 		return invalid("Handler", "it is nil")
 	}
-	policy, err := policyOf(opts, s.info.Capabilities.MaxHandlerTime)
+	policy, err := policyOf(opts, s.info.Capabilities.MaxHandlerTime, s.observers)
 	if err != nil {
 		return err
 	}

@@ -2,7 +2,9 @@ package tarry
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/engine"
@@ -13,8 +15,9 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	required []Capabilities
-	logger   *slog.Logger
+	required  []Capabilities
+	logger    *slog.Logger
+	observers observers
 }
 
 // Require makes Open and New refuse, with [ErrUnsupported], a backend that
@@ -43,7 +46,10 @@ func settingsOf(opts []Option) settings {
 // A RunOption configures one call of [Scheduler.Run].
 type RunOption func(*runSettings)
 
-type runSettings struct{ engine.Policy }
+type runSettings struct {
+	engine.Policy
+	onDead func(context.Context, DeadTask)
+}
 
 // Concurrency sets how many handlers may run at once. The default is 64.
 func Concurrency(n int) RunOption {
@@ -76,8 +82,8 @@ func Grace(d time.Duration) RunOption {
 	return func(s *runSettings) { s.Grace = d }
 }
 
-func policyOf(opts []RunOption, maxHandlerTime time.Duration) (engine.Policy, error) {
-	s := runSettings{engine.Policy{
+func policyOf(opts []RunOption, maxHandlerTime time.Duration, watching observers) (engine.Policy, error) {
+	s := runSettings{Policy: engine.Policy{
 		Concurrency: 64,
 		MaxAttempts: 20,
 		Backoff:     retry.Backoff{First: time.Second, Limit: time.Hour}.After,
@@ -92,6 +98,10 @@ func policyOf(opts []RunOption, maxHandlerTime time.Duration) (engine.Policy, er
 			opt(&s)
 		}
 	}
+	if len(watching) > 0 {
+		s.OnAttempt = watching.attempt
+	}
+	s.OnDead = slices.Concat(watching, observers{{Dead: s.onDead}}).dead
 	var err error
 	switch {
 	case s.Concurrency < 1:

@@ -13,10 +13,11 @@ import (
 
 // producer checks input and writes it, to a backend or to a transaction.
 type producer struct {
-	info   backend.Info
-	engine *engine.Engine
-	writer backend.Writer
-	put    func(context.Context, backend.Record) error
+	info      backend.Info
+	engine    *engine.Engine
+	writer    backend.Writer
+	observers observers
+	put       func(context.Context, backend.Record) error
 }
 
 func (p *producer) Schedule(ctx context.Context, t Task) (Task, error) {
@@ -24,7 +25,10 @@ func (p *producer) Schedule(ctx context.Context, t Task) (Task, error) {
 	if err != nil {
 		return t, err
 	}
-	return filled, p.put(ctx, recordOf(filled))
+	if err = p.put(ctx, withHeaders(recordOf(filled), p.observers.headers(ctx))); err == nil {
+		p.observers.scheduled(ctx, filled)
+	}
+	return filled, err
 }
 
 func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error) {
@@ -32,9 +36,9 @@ func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error)
 	if err != nil {
 		return nil, err
 	}
-	records := make([]backend.Record, len(filled))
+	records, headers := make([]backend.Record, len(filled)), p.observers.headers(ctx)
 	for i, t := range filled {
-		records[i] = recordOf(t)
+		records[i] = withHeaders(recordOf(t), headers)
 	}
 	var errs []error
 	err = p.engine.Call(ctx, func(ctx context.Context) error {
@@ -43,6 +47,11 @@ func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error)
 	})
 	if err != nil && len(ts) > 0 {
 		errs = backend.FailAll(len(ts), err)
+	}
+	for i, err := range errs {
+		if err == nil {
+			p.observers.scheduled(ctx, filled[i])
+		}
 	}
 	if cmp.Or(errs...) != nil {
 		return filled, &BatchError{Errs: errs}
@@ -55,10 +64,7 @@ func (p *producer) Cancel(ctx context.Context, queue, id string) error {
 	if err != nil {
 		return err
 	}
-	if id == "" {
-		return invalid("ID", "it is empty")
-	}
-	if err := cmp.Or(limits.Check(backend.Record{ID: id}), require(p.info, Capabilities{Cancel: true})); err != nil {
+	if err := cmp.Or(checkID(id), require(p.info, Capabilities{Cancel: true})); err != nil {
 		return err
 	}
 	return p.engine.Call(ctx, func(ctx context.Context) error { return p.writer.Cancel(ctx, queue, id) })
@@ -70,6 +76,17 @@ func recordOf(t Task) backend.Record {
 		Queue: t.Queue, ID: t.ID, Payload: t.Payload, Headers: t.Headers,
 		At: at, FirstAt: at, Attempt: 1, IfExists: t.IfExists,
 	}
+}
+
+// withHeaders adds headers, unless they would take r over the limit.
+func withHeaders(r backend.Record, headers map[string]string) backend.Record {
+	if len(headers) == 0 {
+		return r
+	}
+	if both := merged(headers, r.Headers); limits.Check(backend.Record{Headers: both}) == nil {
+		r.Headers = both
+	}
+	return r
 }
 
 // InTx returns a Producer that writes inside tx, a *sql.Tx or pgx.Tx on the
@@ -96,5 +113,5 @@ func InTx(s Scheduler, tx any) (Producer, error) {
 			return engine.PutAll(ctx, writer, []backend.Record{r})[0]
 		})
 	}
-	return &producer{info: inner.info, engine: inner.engine, writer: writer, put: put}, nil
+	return &producer{info: inner.info, engine: inner.engine, writer: writer, put: put, observers: inner.observers}, nil
 }

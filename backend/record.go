@@ -73,8 +73,8 @@ type Claim struct {
 	// Annotate, if not nil, adds the driver's own values to the handler's context.
 	Annotate func(context.Context) context.Context
 
-	// Err is set if the stored record could not be decoded. The engine settles
-	// such a claim as Dead, and the driver keeps the bytes as they were.
+	// Err is set if the task must not run, as when it cannot be decoded. The
+	// engine settles such a claim as Dead, and the driver keeps the bytes as they were.
 	Err error
 }
 

@@ -31,5 +31,7 @@ var cases = []testCase{
 	{name: "Replace", promise: "scheduling a pending ID replaces it, or Replace is ErrUnsupported", run: replace},
 	{name: "ExactCancel", promise: "Cancel and Keep answer exactly, or Keep is ErrUnsupported", run: exactCancel},
 	{name: "Transactional", promise: "tasks commit and roll back with a transaction, or InTx is ErrUnsupported", run: transactional},
+	{name: "DeadTasks", promise: "dead tasks are listed, revived and discarded, or that is ErrUnsupported", run: deadTasks},
+	{name: "Inspection", promise: "live tasks are counted, found and listed, or that is ErrUnsupported", run: inspection},
 	{name: "Accuracy", promise: "under load none is early, lost or repeated, and lateness is bounded", run: accuracy, alone: true},
 }

@@ -14,7 +14,7 @@ import (
 // A claim's token is a serial above its partition's number.
 const partitionBits = 16
 
-var errForeignKey = errors.New("its key has a format that this tarry does not know")
+var errForeignKey = errors.New("cannot decode the stored task: its key has a format that this tarry does not know")
 
 type claim struct {
 	ref

@@ -31,12 +31,12 @@ func (s *session) unpark(ctx context.Context, leftBefore int) (left int, err err
 			return
 		}
 		d.browse(parked, func(m amqp.Delivery) bool {
-			if m.RoutingKey == s.queue {
-				d.do(func() error { return s.broker.publisher.send(ctx, []letter{unparked(s.queue, m)})[0] })
-				d.do(func() error { return m.Ack(false) })
-				moved++
+			if d.do(ctx.Err); m.RoutingKey != s.queue {
+				return false
 			}
-			return ctx.Err() == nil
+			d.do(func() error { return s.broker.publisher.send(ctx, []letter{unparked(s.queue, m)})[0] })
+			moved++
+			return true
 		})
 	})
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,8 +27,9 @@ func (s *session) receive(m amqp.Delivery) {
 	if lastDeath(m.Headers) != nil {
 		death = a.deaths[0]
 	}
-	named := strings.HasPrefix(death.Queue, s.broker.name("delay", ""))
-	if named && a.err == nil {
+	named := func(d Death) bool { return strings.HasPrefix(d.Queue, s.broker.name("delay", "")) }
+	cutShort := slices.IndexFunc(a.deaths, func(d Death) bool { return named(d) && d.Reason != Expired })
+	if named(death) && a.err == nil {
 		a.At = time.Now().Round(0) // only the broker knows how long the delay was
 		a.FirstAt = a.At
 	}
@@ -35,10 +37,9 @@ func (s *session) receive(m amqp.Delivery) {
 
 	_, distant := rungs.Next(time.Until(a.At))
 	switch {
-	case named && death.Reason != Expired:
-		reason := fmt.Sprintf("it left %s before its delay was over: %s", death.Queue, death.Reason)
-		s.broker.config.Logger.Error("tarry: task is dead", "queue", s.queue, "id", a.ID, "error", reason)
-		s.forwards.Add(forward{m.DeliveryTag, a.bury(reason)})
+	case cutShort >= 0:
+		early := a.deaths[cutShort]
+		s.offer(m.DeliveryTag, a, fmt.Errorf("it left %s before its delay was over: %s", early.Queue, early.Reason))
 	case distant && death.Reason == MaxLength:
 		// Sent back at once, it would push out another, without end.
 		s.receiving.Go(func() {
@@ -50,12 +51,16 @@ func (s *session) receive(m amqp.Delivery) {
 	case s.mayKillWorkers(a):
 		s.forwards.Add(forward{m.DeliveryTag, isolate(a)})
 	default:
-		claim := backend.Claim{Record: a.Record, Token: s.number<<tagBits | m.DeliveryTag, Lost: s.life.Done(), Err: a.err}
-		if deaths := a.deaths; len(deaths) > 0 {
-			claim.Annotate = func(ctx context.Context) context.Context { return context.WithValue(ctx, deathsKey{}, deaths) }
-		}
-		s.Add(claim)
+		s.offer(m.DeliveryTag, a, a.err)
 	}
+}
+
+func (s *session) offer(tag uint64, a arrival, fatal error) {
+	claim := backend.Claim{Record: a.Record, Token: s.number<<tagBits | tag, Lost: s.life.Done(), Err: fatal}
+	if deaths := a.deaths; len(deaths) > 0 {
+		claim.Annotate = func(ctx context.Context) context.Context { return context.WithValue(ctx, deathsKey{}, deaths) }
+	}
+	s.Add(claim)
 }
 
 // mayKillWorkers reads a quorum queue's count of returns. A worker that has

@@ -134,12 +134,16 @@ func (d *declarer) destination(queue string) {
 	d.bind(ready, d.name("due"), queue)
 }
 
-// enlist adds a queue to the index, unless it exists already.
-func (d *declarer) enlist(queue string) {
+func (d *declarer) exists(queue string) bool {
 	err := d.declare(d.conn, func(probe *declarer) {
 		_, probe.err = probe.ch.QueueDeclarePassive(queue, true, false, false, false, nil)
 	})
-	if replyCode(err) != amqp.NotFound {
+	return replyCode(err) != amqp.NotFound
+}
+
+// enlist adds a queue to the index, unless it exists already.
+func (d *declarer) enlist(queue string) {
+	if d.exists(queue) {
 		return
 	}
 	d.queue(d.name("index"), nil)
@@ -148,15 +152,30 @@ func (d *declarer) enlist(queue string) {
 	})
 }
 
-// browse shows f the messages that are in a queue, until it returns false. Those
-// that it does not acknowledge go back when the channel closes.
-func (d *declarer) browse(queue string, f func(amqp.Delivery) bool) {
-	for left := d.queue(queue, nil); left > 0 && d.err == nil; left-- {
+// browse shows take the messages that are in a queue. Those for which it returns
+// true are removed, and the rest go back.
+func (d *declarer) browse(queue string, take func(amqp.Delivery) bool) {
+	var kept uint64
+	count, returned := d.queue(queue, nil), 0
+	for ; count > 0 && d.err == nil; count-- {
 		var message amqp.Delivery
 		var ok bool
-		if message, ok, d.err = d.ch.Get(queue, false); !ok || !f(message) {
-			return
+		if message, ok, d.err = d.ch.Get(queue, false); !ok {
+			break
 		}
+		if take(message) {
+			d.do(func() error { return message.Ack(false) })
+		} else {
+			kept, returned = message.DeliveryTag, returned+1
+		}
+	}
+	if returned == 0 {
+		return
+	}
+	d.do(func() error { return d.ch.Nack(kept, true, true) })
+	// They go back in their own time, and the next to browse must find them.
+	for tries := 0; tries < 200 && d.err == nil && d.queue(queue, nil) < returned; tries++ {
+		time.Sleep(5 * time.Millisecond)
 	}
 }
 
@@ -168,7 +187,7 @@ func (d *declarer) listed() (queues, delays []string) {
 		} else if delay, ok := strings.CutPrefix(string(entry.Body), d.name("delay", "")); ok {
 			delays = append(delays, delay)
 		}
-		return true
+		return false
 	})
 	slices.Sort(queues)
 	return slices.Compact(queues), delays

@@ -20,6 +20,7 @@ var (
 	putScript    = loadScript("put")
 	cancelScript = loadScript("cancel")
 	claimScript  = loadScript("claim")
+	listScript   = loadScript("list")
 	settleScript = loadScript("settle")
 )
 

@@ -11,8 +11,10 @@ import (
 
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/limits"
+	"github.com/tarry-go/tarry/internal/paging"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -43,6 +45,28 @@ func (c *consumer) bury(ctx context.Context, e *entry, reason string) error {
 		key = limits.NewID(now)
 	}
 	return c.broker.writeDead(ctx, c.queue, key, keptTag, codec.EncodeDead(codec.Dead{DiedAt: now, Reason: reason, Record: e.Record}))
+}
+
+func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
+	graves, err := b.readGraves(ctx, queue)
+	var all []backend.DeadRecord
+	for key, g := range graves {
+		if g.discardedAt.IsZero() {
+			dead, deadErr := codec.DecodeDead(g.body)
+			record, err := codec.DecodeRecord(queue, dead.Record)
+			all = append(all, backend.DeadRecord{Record: record, Key: key, Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)})
+		}
+	}
+	return paging.Dead(all, after, limit), err
+}
+
+func (b *broker) Discard(ctx context.Context, queue string, keys []string) error {
+	for _, key := range keys {
+		if err := b.writeDiscard(ctx, queue, key); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *consumer) renewDead(ctx context.Context) {

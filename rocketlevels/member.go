@@ -19,8 +19,8 @@ const (
 	// handover is allowed for another member to give up a message queue, and to
 	// save its offset. The broker takes no part in that.
 	handover = 300 * time.Millisecond
-	// addTime is allowed for the client to start on a message queue.
-	addTime = 50 * time.Millisecond
+	// changeTime is allowed for the client to act on a new share.
+	changeTime = 50 * time.Millisecond
 )
 
 // A member is a worker's place in a consumer group.
@@ -34,16 +34,17 @@ type member struct {
 	topic  string
 	client puller
 
-	answered atomic.Int64 // counts the broker's lists
-	listed   atomic.Bool
 	leads    atomic.Bool // it has the first message queue
-
 	nextCall *time.Timer
 
-	mu      sync.Mutex
-	offered map[primitive.MessageQueue]time.Time // since when; zero once taken
-	addedAt time.Time
-	leaving bool
+	mu        sync.Mutex
+	share     []*primitive.MessageQueue
+	changedAt time.Time
+	offered   map[primitive.MessageQueue]time.Time // since when
+	asking    bool                                 // a roll call is under way
+	answered  bool
+	outdated  bool // the share should change
+	unlisted  bool // the connection broke, so the share's pulls are dead
 }
 
 func join(ctx context.Context, b *broker, queue string) (*member, error) {
@@ -79,33 +80,50 @@ func join(ctx context.Context, b *broker, queue string) (*member, error) {
 func (m *member) allocate(group, self string, queues []*primitive.MessageQueue, members []string) []*primitive.MessageQueue {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.leaving || len(queues) == 0 || queues[0].Topic != m.topic {
+	if len(queues) == 0 || queues[0].Topic != m.topic {
 		return nil // tarry does not use the group's retry topic
 	}
-	// The client does not lock a roll call against its own rebalance, and two
-	// that added the same queue would both pull from it.
-	time.Sleep(time.Until(m.addedAt.Add(addTime)))
+	time.Sleep(time.Until(m.changedAt.Add(changeTime)))
+	m.answered, m.unlisted = true, m.unlisted || !slices.Contains(members, self)
 	var share []*primitive.MessageQueue
+	if !m.unlisted {
+		share = m.accept(mq.AllocateByAveragely(group, self, queues, members), len(members) == 1)
+	}
+	m.outdated = !slices.EqualFunc(share, m.share, func(a, b *primitive.MessageQueue) bool { return *a == *b })
+	// The client locks its own rebalances against each other, but not against a
+	// roll call. So a roll call changes nothing.
+	if m.asking {
+		return m.share
+	}
+	if m.outdated {
+		// Giving up one message queue makes the client forget the others' offsets.
+		_ = m.client.PersistOffset(context.Background(), m.topic) // the broker does not answer it
+		m.share, m.changedAt, m.outdated = share, time.Now(), false
+		m.leads.Store(slices.Contains(share, queues[0]))
+	}
+	if m.unlisted {
+		m.unlisted = false
+		m.nextCall.Reset(changeTime)
+	}
+	return share
+}
+
+// accept leaves out the message queues that another member may still have.
+func (m *member) accept(allotted []*primitive.MessageQueue, alone bool) (share []*primitive.MessageQueue) {
 	offered := map[primitive.MessageQueue]time.Time{}
-	for _, q := range mq.AllocateByAveragely(group, self, queues, members) {
+	for _, q := range allotted {
 		since, known := m.offered[*q]
-		if !known {
+		if !known && !alone {
 			since = time.Now()
 		}
-		if wait := time.Until(since.Add(handover)); wait > 0 && len(members) > 1 {
-			offered[*q] = since
+		offered[*q] = since
+		if wait := time.Until(since.Add(handover)); wait > 0 {
 			m.nextCall.Reset(wait)
-			continue
+		} else {
+			share = append(share, q)
 		}
-		if !since.IsZero() {
-			m.addedAt = time.Now()
-		}
-		share, offered[*q] = append(share, q), time.Time{}
 	}
 	m.offered = offered
-	m.listed.Store(slices.Contains(members, self))
-	m.leads.Store(slices.Contains(share, queues[0]))
-	m.answered.Add(1)
 	return share
 }
 
@@ -117,13 +135,16 @@ func (m *member) stayMember(ctx context.Context, report func(error)) {
 			return
 		}
 		m.nextCall.Reset(rollCall)
-		before := m.answered.Load()
+		m.beginAsking()
 		m.client.Rebalance()
-		switch {
-		case m.answered.Load() == before:
+		m.mu.Lock()
+		answered, unsettled := m.answered, m.outdated || m.unlisted
+		m.asking = false
+		m.mu.Unlock()
+		if !answered {
 			report(describe("consume", errors.New("the broker does not answer")))
-		case !m.listed.Load():
-			// On a consumer that has started, this sends a heartbeat.
+		} else if unsettled {
+			// On a consumer that has started, this sends a heartbeat and rebalances.
 			if err := m.client.Start(); err != nil {
 				report(describe("join the consumer group", err))
 			}
@@ -131,19 +152,33 @@ func (m *member) stayMember(ctx context.Context, report func(error)) {
 	}
 }
 
-// leave gives up the message queues first, which saves their offsets, and lets
-// the client fall quiet. Shutdown closes channels and sets flags with no regard
-// for the client's own goroutines, which may then panic or race.
-func (m *member) leave() error {
+func (m *member) beginAsking() {
 	m.mu.Lock()
-	m.leaving = true
-	time.Sleep(time.Until(m.addedAt.Add(addTime)))
-	m.mu.Unlock()
+	defer m.mu.Unlock()
+	m.asking, m.answered = true, false
+}
+
+func (m *member) wasAnswered() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.answered
+}
+
+// leave gives up the message queues first, and lets the client fall quiet.
+// Shutdown closes channels and sets flags with no regard for the client's own
+// goroutines, which may then panic or race.
+func (m *member) leave() error {
+	err := m.client.PersistOffset(context.Background(), m.topic)
+	// One more rebalance, which changes nothing, follows any that is under way.
+	// Its answer also follows the offsets, which have none.
+	m.beginAsking()
+	err = errors.Join(err, m.client.Start())
+	for began := time.Now(); !m.wasAnswered() && time.Since(began) < closeWait/2; {
+		time.Sleep(time.Millisecond)
+	}
+	err = errors.Join(err, m.client.Unsubscribe(m.topic))
 	m.client.Rebalance()
-	m.client.Rebalance() // its answer follows the offsets, which have none
-	err := m.client.Unsubscribe(m.topic)
-	m.client.Rebalance() // for when the broker did not answer
-	time.Sleep(addTime)
+	time.Sleep(changeTime)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return errors.Join(err, m.client.Shutdown())

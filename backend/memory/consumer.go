@@ -2,6 +2,7 @@ package memory
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -60,7 +61,7 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 			c.store.put(c.queue, o.Record)
 		case backend.Dead:
 			c.queue.remove(o.ID)
-			c.queue.dead = append(c.queue.dead, o)
+			c.queue.dead = append(c.queue.dead, backend.DeadRecord{Record: o.Record, Key: fmt.Sprintf("%012d", o.Token), Reason: o.Reason, DiedAt: time.Now()})
 		case backend.Extend: // claims here never run out
 		}
 	}

@@ -54,7 +54,7 @@ type store struct {
 type queue struct {
 	tasks   map[string]*task // pending and claimed, by ID
 	pending timeheap.Heap[*task]
-	dead    []backend.Outcome
+	dead    []backend.DeadRecord
 }
 
 // A task is pending if it has an entry, and otherwise claimed by its holder.

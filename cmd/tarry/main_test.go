@@ -41,8 +41,8 @@ func tarryCommand(ctx context.Context, args ...string) result {
 func TestConformPrintsCasesAndLateness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		got := tarryCommand(t.Context(), "conform", "memory://")
-		for _, want := range []string{"ok  NeverEarly", "p99.9", "time.AfterFunc", "23 of 23 cases passed"} {
-			if got.code != 0 || !strings.Contains(got.stdout, want) || !strings.Contains(got.stderr, "[23/23]") {
+		for _, want := range []string{"ok  NeverEarly", "p99.9", "time.AfterFunc", "25 of 25 cases passed"} {
+			if got.code != 0 || !strings.Contains(got.stdout, want) || !strings.Contains(got.stderr, "[25/25]") {
 				t.Fatalf("want status 0, progress and %q; got %+v", want, got)
 			}
 		}

@@ -12,7 +12,7 @@ import (
 
 const version = 1
 
-var errMalformed = errors.New("malformed record")
+var errMalformed = errors.New("cannot decode the stored task: it is malformed")
 
 // EncodeHeaders returns nothing for no headers. Otherwise it returns the
 // version, a count, and each key and value after its length, in key order.
@@ -63,7 +63,7 @@ func newReader(data []byte) reader {
 	case len(data) == 0:
 		return reader{err: errMalformed}
 	case data[0] != version:
-		return reader{err: fmt.Errorf("unknown format version %d; this tarry reads version %d", data[0], version)}
+		return reader{err: fmt.Errorf("cannot decode the stored task: it has format version %d, and this tarry reads version %d", data[0], version)}
 	}
 	return reader{rest: data[1:]}
 }

@@ -37,3 +37,13 @@ type scrubbedError struct {
 
 func (e *scrubbedError) Error() string        { return e.text }
 func (e *scrubbedError) Is(target error) bool { return errors.Is(e.cause, target) }
+
+// Redacted returns the URL with no credentials and no parameters.
+func (u URL) Redacted() string {
+	rest, ok := strings.CutPrefix(u.base, "//")
+	if !ok {
+		return u.Scheme + ":" + u.base
+	}
+	authority, _, _ := strings.Cut(rest, "/")
+	return u.Scheme + "://" + rest[strings.LastIndexByte(authority, '@')+1:]
+}

@@ -28,21 +28,21 @@ func (e *PermanentError) Unwrap() error { return e.Err }
 // attempt runs the handler, and settles the job however the handler ends.
 func (w *worker) attempt(ctx context.Context, j *job) {
 	var outcome backend.Outcome
+	var err error
+	var ended func(backend.Outcome, error)
 	defer func() {
 		if p := recover(); p != nil {
-			outcome = w.judge(ctx, j.claim, fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()))
+			err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+			outcome = w.judge(ctx, j.claim, err)
 		} else if outcome.Action == 0 {
-			outcome = w.judge(ctx, j.claim, errors.New("the handler called runtime.Goexit"))
+			err = errors.New("the handler called runtime.Goexit")
+			outcome = w.judge(ctx, j.claim, err)
 		}
-		w.mu.Lock()
-		w.running--
-		w.settle(j, outcome)
-		w.mu.Unlock()
-		w.dispatch()
+		w.conclude(ctx, j, outcome, err, ended)
 	}()
 	switch c := j.claim; {
 	case c.Err != nil:
-		outcome = w.bury(c, fmt.Errorf("cannot decode the stored task: %w", c.Err))
+		outcome = w.bury(c, c.Err)
 	case c.Attempt > w.MaxAttempts:
 		outcome = w.bury(c, fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
 	default:
@@ -51,7 +51,34 @@ func (w *worker) attempt(ctx context.Context, j *job) {
 		if c.Annotate != nil {
 			timed = c.Annotate(timed)
 		}
-		outcome = w.judge(ctx, c, w.handler(timed, c.Clone()))
+		record := c.Clone()
+		if w.OnAttempt != nil {
+			timed, ended = w.OnAttempt(timed, record)
+		}
+		err = w.handler(timed, record)
+		outcome = w.judge(ctx, c, err)
+	}
+}
+
+// conclude calls the user's hooks, and settles the job however they end.
+func (w *worker) conclude(ctx context.Context, j *job, outcome backend.Outcome, err error, ended func(backend.Outcome, error)) {
+	defer func() {
+		if p := recover(); p != nil {
+			w.logger.Error("tarry: a hook panicked", "id", j.claim.ID, "panic", p, "stack", string(debug.Stack()))
+		}
+		w.mu.Lock()
+		w.running--
+		w.settle(j, outcome)
+		w.mu.Unlock()
+		w.dispatch()
+	}()
+	if ended != nil {
+		ended(outcome, err)
+	}
+	if outcome.Action == backend.Dead && w.OnDead != nil {
+		timed, cancel := context.WithTimeout(ctx, w.Timeout)
+		defer cancel()
+		w.OnDead(timed, outcome)
 	}
 }
 

@@ -26,13 +26,16 @@ var errGraceOver = errors.New("tarry: the grace period is over")
 // A Handler makes one attempt at a record, which is its own to keep.
 type Handler func(ctx context.Context, r backend.Record) error
 
-// Policy holds a worker's settings, none of which may be left out.
+// Policy holds a worker's settings. Only the hooks may be left out.
 type Policy struct {
 	Concurrency int
 	MaxAttempts int
 	Backoff     func(attempt int) time.Duration
 	Timeout     time.Duration
 	Grace       time.Duration
+
+	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(backend.Outcome, error))
+	OnDead    func(context.Context, backend.Outcome)
 }
 
 // A job is a claim on its way through a worker: held until it is due and a

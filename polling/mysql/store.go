@@ -143,6 +143,10 @@ func claimed(queue string, changes []scanner.Change) (where string, args []any) 
 
 func repeat(item string, n int) string { return strings.Repeat(item+",", n-1) + item }
 
+func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
+	return scanner.Query(ctx, s.db, query, args, fields, each)
+}
+
 func (s *store) Contended(err error) bool {
 	n := errorNumber(err)
 	return n == errDeadlock || n == errLockTimeout || n == errRecordChanged

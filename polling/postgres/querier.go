@@ -7,12 +7,13 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
 // A querier hides whether a connection is pgx's or database/sql's.
 type querier interface {
-	// query scans each row of the result into fields, and then calls each.
-	// With no fields it passes over the rows.
+	// query reads the result as scanner.ReadAll does.
 	query(ctx context.Context, query string, args, fields []any, each func()) error
 }
 
@@ -28,7 +29,7 @@ func (q pgxQuerier) query(ctx context.Context, query string, args, fields []any,
 		return err
 	}
 	defer rows.Close()
-	return readAll(rows, fields, each)
+	return scanner.ReadAll(rows, fields, each)
 }
 
 type sqlQuerier struct{ tx *sql.Tx }
@@ -51,24 +52,5 @@ func (q sqlQuerier) query(ctx context.Context, query string, args, fields []any,
 	if err != nil {
 		return err
 	}
-	return errors.Join(readAll(rows, fields, each), rows.Close())
-}
-
-type result interface {
-	Next() bool
-	Scan(fields ...any) error
-	Err() error
-}
-
-func readAll(rows result, fields []any, each func()) error {
-	for rows.Next() {
-		if len(fields) == 0 {
-			continue
-		}
-		if err := rows.Scan(fields...); err != nil {
-			return err
-		}
-		each()
-	}
-	return rows.Err()
+	return errors.Join(scanner.ReadAll(rows, fields, each), rows.Close())
 }

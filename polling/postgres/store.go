@@ -2,6 +2,8 @@ package postgres
 
 import (
 	"context"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -92,6 +94,14 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	}
 	_, err := s.work(ctx, nil, s.sql.settle[kind], args...)
 	return err
+}
+
+func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
+	parts := strings.Split(query, "?")
+	for i := 1; i < len(parts); i++ {
+		parts[i] = "$" + strconv.Itoa(i) + parts[i]
+	}
+	return s.db.query(ctx, strings.Join(parts, ""), args, fields, each)
 }
 
 func (s *store) Contended(err error) bool {

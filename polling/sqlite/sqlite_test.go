@@ -78,6 +78,22 @@ func TestScheduleHonoursItsContextWhileTheFileIsLocked(t *testing.T) {
 	tarrytest.Work(t, s, "", nil).Await(tarrytest.Schedule(t, s, task).ID, 1)
 }
 
+func TestFullDiskIsAnErrorAndLosesNothing(t *testing.T) {
+	url := "sqlite:" + newPath(t)
+	full := tarrytest.Open(t, url+"?_pragma=max_page_count(100)")
+	var stored []tarry.Task
+	for {
+		task, err := full.Schedule(t.Context(), tarry.Task{Payload: make([]byte, 10_000)})
+		if err != nil && (len(stored) == 0 || !strings.Contains(err.Error(), "full")) || len(stored) > 100 {
+			t.Fatalf("after %d tasks, got %v", len(stored), err)
+		} else if err != nil {
+			break
+		}
+		stored = append(stored, task)
+	}
+	tarrytest.ExpectOnce(t, stored, tarrytest.Work(t, tarrytest.Open(t, url), "", nil))
+}
+
 func TestRefusedFilesAreLeftUntouched(t *testing.T) {
 	newer := newPath(t)
 	db := openDB(t, newer)

@@ -151,6 +151,13 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	})
 }
 
+func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
+	if len(fields) > 0 {
+		return scanner.Query(ctx, s.reader, query, args, fields, each)
+	}
+	return s.write(ctx, synced, func(ctx context.Context) error { return scanner.Query(ctx, s.writer, query, args, nil, nil) })
+}
+
 func (s *store) Close() error {
 	s.checkpoints.running.Wait()
 	err := closeAll(s.prepared[:])

@@ -33,6 +33,7 @@ func Run(t *testing.T, d Dialect) {
 		"UndecodableRowIsKeptAsDead":  undecodableRowIsKeptAsDead,
 		"NewerSchemaIsRefused":        newerSchemaIsRefused,
 		"OwnMigrationsAreAccepted":    ownMigrationsAreAccepted,
+		"Version1Opens":               version1Opens,
 		"ManyStartAtOnce":             manyStartAtOnce,
 		"CallersPoolStaysOpen":        callersPoolStaysOpen,
 		"ScanIntervalDelaysNoTask":    scanIntervalDelaysNoTask,
@@ -57,6 +58,12 @@ func (f *fixture) exec(q scanner.Querier, query string) {
 	f.Helper()
 	_, err := q.ExecContext(f.Context(), f.expand(query))
 	tarrytest.Must(f, err)
+}
+
+func (f *fixture) execScript(script string) {
+	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
+		f.exec(f.DB, statement)
+	}
 }
 
 func (f *fixture) count(from string) (n int) {
@@ -139,14 +146,18 @@ func newerSchemaIsRefused(f *fixture) {
 func ownMigrationsAreAccepted(f *fixture) {
 	script, err := f.DDL(f.namespace)
 	tarrytest.Must(f, err)
-	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
-		f.exec(f.DB, statement)
-	}
+	f.execScript(script)
 	s := tarrytest.Open(f, f.URL)
 	tarrytest.Work(f, s, "", nil).Await(tarrytest.Schedule(f, s, tarry.Task{}).ID, 1)
 	if _, err := f.DDL("x; DROP TABLE y"); !errors.Is(err, tarry.ErrInvalid) {
 		f.Errorf("DDL of a bad namespace: got %v, want ErrInvalid", err)
 	}
+}
+
+func version1Opens(f *fixture) {
+	scheme, _, _ := strings.Cut(f.URL, ":")
+	f.execScript(tarrytest.Version1File(f, strings.Replace(scheme, "postgresql", "postgres", 1)+".sql", f.namespace))
+	tarrytest.ExpectVersion1(f.T, f.URL)
 }
 
 func manyStartAtOnce(f *fixture) {

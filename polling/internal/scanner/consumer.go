@@ -10,7 +10,6 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/alarm"
-	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -123,11 +122,7 @@ func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error
 	}
 	claims := make([]backend.Claim, len(rows))
 	for i, row := range rows {
-		headers, err := codec.DecodeHeaders(row.Headers)
-		record := backend.Record{
-			Queue: c.queue, ID: string(row.ID), Payload: row.Payload, Headers: headers,
-			At: time.Unix(0, row.Due), FirstAt: time.Unix(0, row.First), Attempt: int(row.Attempt),
-		}
+		record, err := row.record(c.queue)
 		claims[i] = backend.Claim{Record: record, Token: uint64(token), Since: now, Err: err}
 	}
 	return claims, nil

@@ -47,20 +47,51 @@ func ExecAll(ctx context.Context, q Querier, statements []string) error {
 	return nil
 }
 
+// A Result is the rows of either database/sql or pgx.
+type Result interface {
+	Next() bool
+	Scan(fields ...any) error
+	Err() error
+}
+
+// ReadAll scans each row into fields, and then calls each. With no fields it
+// passes over the rows.
+func ReadAll(rows Result, fields []any, each func()) error {
+	for rows.Next() {
+		if len(fields) == 0 {
+			continue
+		}
+		if err := rows.Scan(fields...); err != nil {
+			return err
+		}
+		each()
+	}
+	return rows.Err()
+}
+
+// Query is Store.Query for database/sql.
+func Query(ctx context.Context, q Querier, query string, args, fields []any, each func()) error {
+	if len(fields) == 0 {
+		_, err := q.ExecContext(ctx, query, args...)
+		return err
+	}
+	result, err := q.QueryContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	defer result.Close()
+	return ReadAll(result, fields, each)
+}
+
 // ReadRows reads and closes the result of a query for ClaimColumns.
-func ReadRows(result *sql.Rows, err error) ([]Row, error) {
+func ReadRows(result *sql.Rows, err error) (rows []Row, _ error) {
 	if err != nil {
 		return nil, err
 	}
 	defer result.Close()
-	var rows []Row
 	var row Row
-	for fields := row.Fields(); result.Next(); rows = append(rows, row) {
-		if err := result.Scan(fields...); err != nil {
-			return nil, err
-		}
-	}
-	return rows, result.Err()
+	err = ReadAll(result, row.Fields(), func() { rows = append(rows, row) })
+	return rows, err
 }
 
 // Affected returns the number of rows that a statement changed.

@@ -38,6 +38,10 @@ type Store interface {
 	// Settle applies one kind of change to the rows that still have its token.
 	Settle(ctx context.Context, queue string, kind Kind, changes []Change) error
 
+	// Query runs a statement whose parameters are question marks, as ReadAll
+	// does. One with no fields is a write.
+	Query(ctx context.Context, query string, args, fields []any, each func()) error
+
 	// Contended reports whether err means that nothing was written because of
 	// other writers, so that the call should be made again.
 	Contended(err error) bool

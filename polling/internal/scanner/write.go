@@ -113,6 +113,14 @@ func rowOf(r backend.Record) Row {
 	}
 }
 
+func (r Row) record(queue string) (backend.Record, error) {
+	headers, err := codec.DecodeHeaders(r.Headers)
+	return backend.Record{
+		Queue: queue, ID: string(r.ID), Payload: r.Payload, Headers: headers,
+		At: time.Unix(0, r.Due), FirstAt: time.Unix(0, r.First), Attempt: int(r.Attempt),
+	}, err
+}
+
 func cancelAnswer(leaseUntil int64, err error) error {
 	switch {
 	case errors.Is(err, sql.ErrNoRows):

@@ -1,0 +1,65 @@
+package backend
+
+import (
+	"context"
+	"time"
+)
+
+// An Inspector is a Backend whose server can answer for its live tasks.
+type Inspector interface {
+	// Queues lists, in any order, the queues that have live or dead tasks.
+	Queues(ctx context.Context) ([]string, error)
+
+	// Stats counts a queue's tasks. Those due by now are overdue.
+	Stats(ctx context.Context, queue string, now time.Time) (Stats, error)
+
+	// Get returns a pending or running task, or ErrNotFound.
+	Get(ctx context.Context, queue, id string) (Stored, error)
+
+	// List returns up to limit pending tasks, by due time and then by ID, from
+	// just after a task that it has returned before, or from the first.
+	List(ctx context.Context, queue string, after Cursor, limit int) ([]Stored, error)
+}
+
+// A Cursor is a place in the order of a List. The zero value is its start.
+type Cursor struct {
+	At time.Time
+	ID string
+}
+
+// Stored is a live task.
+type Stored struct {
+	Record
+	Running bool
+	Err     error // as Claim.Err
+}
+
+// Stats counts the tasks of a queue.
+type Stats struct {
+	Pending int `json:"pending"`
+	Overdue int `json:"overdue"` // those of Pending that are due
+	Running int `json:"running"`
+	Dead    int `json:"dead"`
+
+	// OldestOverdue is how long ago the earliest overdue task was due.
+	OldestOverdue time.Duration `json:"oldest_overdue_ns"`
+}
+
+// A DeadKeeper is a Backend that can show and delete its dead tasks.
+type DeadKeeper interface {
+	// ListDead returns up to limit dead tasks in some fixed order, from just after
+	// a key that it has returned before, or from the first for "".
+	ListDead(ctx context.Context, queue, after string, limit int) ([]DeadRecord, error)
+
+	// Discard deletes up to 1,000 dead tasks. A key that names none is no error.
+	Discard(ctx context.Context, queue string, keys []string) error
+}
+
+// A DeadRecord is a dead task.
+type DeadRecord struct {
+	Record
+	Key    string // tells it from other dead tasks of its queue; printable ASCII
+	Reason string
+	DiedAt time.Time
+	Err    error // as Claim.Err
+}

@@ -1,0 +1,77 @@
+package memory
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/paging"
+)
+
+func (s *store) Queues(context.Context) (names []string, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, q := range s.queues {
+		if len(q.tasks)+len(q.dead) > 0 {
+			names = append(names, name)
+		}
+	}
+	return names, nil
+}
+
+func (s *store) Stats(_ context.Context, queue string, now time.Time) (backend.Stats, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := s.queue(queue)
+	stats := backend.Stats{Pending: q.pending.Len(), Running: len(q.tasks) - q.pending.Len(), Dead: len(q.dead)}
+	for _, t := range q.tasks {
+		if t.entry != nil && !t.At.After(now) {
+			stats.Overdue++
+			stats.OldestOverdue = max(stats.OldestOverdue, now.Sub(t.At))
+		}
+	}
+	return stats, nil
+}
+
+func (s *store) Get(_ context.Context, queue, id string) (backend.Stored, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t := s.queue(queue).tasks[id]
+	if t == nil {
+		return backend.Stored{}, backend.ErrNotFound
+	}
+	return backend.Stored{Record: t.Clone(), Running: t.entry == nil}, nil
+}
+
+func (s *store) List(_ context.Context, queue string, after backend.Cursor, limit int) (found []backend.Stored, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	order := func(a, b backend.Record) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) }
+	for _, t := range s.queue(queue).tasks {
+		if t.entry != nil && order(t.Record, backend.Record{At: after.At, ID: after.ID}) > 0 {
+			found = append(found, backend.Stored{Record: t.Clone()})
+		}
+	}
+	slices.SortFunc(found, func(a, b backend.Stored) int { return order(a.Record, b.Record) })
+	return found[:min(limit, len(found))], nil
+}
+
+func (s *store) ListDead(_ context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found := paging.Dead(slices.Clone(s.queue(queue).dead), after, limit)
+	for i := range found {
+		found[i].Record = found[i].Clone()
+	}
+	return found, nil
+}
+
+func (s *store) Discard(_ context.Context, queue string, keys []string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := s.queue(queue)
+	q.dead = slices.DeleteFunc(q.dead, func(r backend.DeadRecord) bool { return slices.Contains(keys, r.Key) })
+	return nil
+}

@@ -1,0 +1,106 @@
+package tarry
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+)
+
+const keepingDead = "show its dead tasks"
+
+// A DeadTask is one that will not be tried again unless it is revived. Its At and
+// Attempt are those of its last attempt.
+type DeadTask struct {
+	Delivery
+	Reason string
+	DiedAt time.Time
+
+	// Key tells it from other dead tasks, which may have the same ID.
+	Key string
+	// Err is set if the stored bytes cannot be decoded. Payload then has them.
+	Err error
+}
+
+// ListDead returns a page of a queue's dead tasks, in an order that depends on the
+// backend. next is for the following page's After, and is "" if there is none.
+func ListDead(ctx context.Context, s Scheduler, queue string, page Page) (tasks []DeadTask, next string, err error) {
+	limit, err := page.limit()
+	if err != nil {
+		return nil, "", err
+	}
+	err = callOptional(ctx, s, queue, keepingDead, func(ctx context.Context, b backend.DeadKeeper, queue string) error {
+		found, err := b.ListDead(ctx, queue, page.After, limit+1)
+		if len(found) > limit {
+			found, next = found[:limit], found[limit-1].Key
+		}
+		for _, r := range found {
+			tasks = append(tasks, DeadTask{Delivery: deliveryOf(r.Record), Reason: r.Reason, DiedAt: r.DiedAt, Key: r.Key, Err: r.Err})
+		}
+		return err
+	})
+	return tasks, next, err
+}
+
+// Revive schedules tasks from [ListDead] to run now, from attempt 1, and then
+// discards them. An error is a [*BatchError], and those tasks stay dead.
+//
+// With ExactCancel, a task whose ID is pending is [ErrExists]. With only Replace
+// it takes the pending one's place, and with neither both run.
+func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
+	if err := checkKeys(tasks); err != nil {
+		return err
+	}
+	var revived []DeadTask
+	errs := make([]error, len(tasks))
+	for i, dead := range tasks {
+		task := Task{Queue: dead.Queue, ID: dead.ID, Payload: dead.Payload, Headers: dead.Headers}
+		if s.Capabilities().ExactCancel {
+			task.IfExists = Keep
+		}
+		if dead.Err != nil {
+			errs[i] = invalid("task", "%v", dead.Err)
+		} else if _, errs[i] = s.Schedule(ctx, task); errs[i] == nil {
+			revived = append(revived, dead)
+		}
+	}
+	discardErr := Discard(ctx, s, revived...)
+	for i := range errs {
+		errs[i] = cmp.Or(errs[i], discardErr)
+	}
+	if cmp.Or(errs...) != nil {
+		return &BatchError{Errs: errs}
+	}
+	return nil
+}
+
+// Discard deletes tasks from [ListDead]. One that is already gone is no error.
+func Discard(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
+	if err := checkKeys(tasks); err != nil {
+		return err
+	}
+	return cmp.Or(batch.Split(tasks, func(t DeadTask) string { return t.Queue }, func(queue string, group []DeadTask) []error {
+		keys := make([]string, len(group))
+		for i, t := range group {
+			keys[i] = t.Key
+		}
+		return backend.FailAll(len(group), callOptional(ctx, s, queue, keepingDead, func(ctx context.Context, b backend.DeadKeeper, queue string) error {
+			for some := range slices.Chunk(keys, maxPage) {
+				if err := b.Discard(ctx, queue, some); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	})...)
+}
+
+func checkKeys(tasks []DeadTask) error {
+	if slices.ContainsFunc(tasks, func(t DeadTask) bool { return t.Key == "" }) {
+		return invalid("Key", "it is empty; dead tasks come from ListDead")
+	}
+	return nil
+}

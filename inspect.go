@@ -1,0 +1,143 @@
+package tarry
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/limits"
+)
+
+const maxPage = 1000
+
+// QueueStats counts the tasks of a queue, by state.
+type QueueStats = backend.Stats
+
+// A StoredTask is a task that is pending or running. Its At and Attempt are those
+// of the run that is next or under way.
+type StoredTask struct {
+	Delivery
+	Running bool
+	// Err is set if the stored bytes cannot be decoded.
+	Err error
+}
+
+// A Page asks for part of a listing. The zero value is the first hundred.
+type Page struct {
+	// After is what the call for the previous page returned as next.
+	After string
+	// Limit is at most 1,000.
+	Limit int
+}
+
+func (p Page) limit() (int, error) {
+	if p.Limit < 0 || p.Limit > maxPage {
+		return 0, invalid("Limit", "%d, and it must be 0 to %d", p.Limit, maxPage)
+	}
+	return cmp.Or(p.Limit, 100), nil
+}
+
+// Queues returns the sorted names of the queues that have tasks, live or dead.
+// Like [Stats], [Get] and [List], it is [ErrUnsupported] on a broker.
+func Queues(ctx context.Context, s Scheduler) (queues []string, err error) {
+	err = inspect(ctx, s, "", func(ctx context.Context, b backend.Inspector, _ string) error {
+		queues, err = b.Queues(ctx)
+		return err
+	})
+	slices.Sort(queues)
+	return slices.Compact(queues), err
+}
+
+// Stats counts a queue's tasks.
+func Stats(ctx context.Context, s Scheduler, queue string) (stats QueueStats, err error) {
+	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+		stats, err = b.Stats(ctx, queue, time.Now().Round(0))
+		return err
+	})
+	return stats, err
+}
+
+// Get returns a task that is pending or running, or [ErrNotFound].
+func Get(ctx context.Context, s Scheduler, queue, id string) (task StoredTask, err error) {
+	if err := checkID(id); err != nil {
+		return task, err
+	}
+	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+		stored, err := b.Get(ctx, queue, id)
+		if err == nil {
+			task = storedTaskOf(stored)
+		}
+		return err
+	})
+	return task, err
+}
+
+// List returns a page of a queue's pending tasks, soonest first. next is for the
+// following page's After, and is "" if there is none.
+func List(ctx context.Context, s Scheduler, queue string, page Page) (tasks []StoredTask, next string, err error) {
+	limit, limitErr := page.limit()
+	after, afterErr := parseCursor(page.After)
+	if err := cmp.Or(limitErr, afterErr); err != nil {
+		return nil, "", err
+	}
+	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+		found, err := b.List(ctx, queue, after, limit+1)
+		if len(found) > limit {
+			found = found[:limit]
+			next = fmt.Sprintf("%d.%s", found[limit-1].At.UnixNano(), base64.RawURLEncoding.EncodeToString([]byte(found[limit-1].ID)))
+		}
+		for _, stored := range found {
+			tasks = append(tasks, storedTaskOf(stored))
+		}
+		return err
+	})
+	return tasks, next, err
+}
+
+func parseCursor(text string) (backend.Cursor, error) {
+	if text == "" {
+		return backend.Cursor{}, nil
+	}
+	due, encoded, ok := strings.Cut(text, ".")
+	nanos, dueErr := strconv.ParseInt(due, 10, 64)
+	id, idErr := base64.RawURLEncoding.DecodeString(encoded)
+	if !ok || dueErr != nil || idErr != nil {
+		return backend.Cursor{}, invalid("After", "it did not come from List")
+	}
+	return backend.Cursor{At: time.Unix(0, nanos), ID: string(id)}, nil
+}
+
+func storedTaskOf(s backend.Stored) StoredTask {
+	return StoredTask{Delivery: deliveryOf(s.Record), Running: s.Running, Err: s.Err}
+}
+
+func checkID(id string) error {
+	if id == "" {
+		return invalid("ID", "it is empty")
+	}
+	return limits.Check(backend.Record{ID: id})
+}
+
+func inspect(ctx context.Context, s Scheduler, queue string, f func(context.Context, backend.Inspector, string) error) error {
+	return callOptional(ctx, s, queue, "inspect live tasks, as "+haveExactCancel+" can", f)
+}
+
+// callOptional calls f with one of the backend's optional interfaces.
+func callOptional[Optional any](ctx context.Context, s Scheduler, queue, ability string, f func(context.Context, Optional, string) error) error {
+	inner, unwrapErr := unwrap(s)
+	queue, queueErr := queueName(queue)
+	if err := cmp.Or(unwrapErr, queueErr); err != nil {
+		return err
+	}
+	optional, ok := inner.backend.(Optional)
+	if !ok {
+		return fmt.Errorf("%w: %s cannot %s", ErrUnsupported, inner.info.Name, ability)
+	}
+	return inner.engine.Call(ctx, func(ctx context.Context) error { return f(ctx, optional, queue) })
+}

@@ -1,0 +1,46 @@
+package codec
+
+import (
+	"bytes"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// Whatever a decoder accepts must survive being encoded and decoded again.
+func FuzzDecode(f *testing.F) {
+	record := EncodeRecord(backend.Record{ID: "id", Payload: []byte("p"), Headers: map[string]string{"k": "v"}, At: time.Unix(1, 2), FirstAt: time.Unix(0, 3), Attempt: 4})
+	for _, seed := range [][]byte{
+		nil, {1}, {2}, record, record[:21], {1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1},
+		EncodeParcel([]Leg{{Identity: 1, Turn: 300, Record: record}, {}}), AppendEntry(nil, Entry{Origin: 7, Record: record}),
+		EncodeDead(Dead{DiedAt: time.Unix(5, 0), Reason: "why", Record: record}), EncodeHeaders(map[string]string{"": ""}),
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		decodeRecord := func(data []byte) (backend.Record, error) { return DecodeRecord("q", data) }
+		roundTrip(t, data, decodeRecord, EncodeRecord)
+		roundTrip(t, data, DecodeHeaders, EncodeHeaders)
+		roundTrip(t, data, DecodeParcel, EncodeParcel)
+		roundTrip(t, data, DecodeDead, EncodeDead)
+		roundTrip(t, data, DecodeEntry, func(e Entry) []byte { return AppendEntry(nil, e) })
+		if r, err := decodeRecord(data); err == nil && !PeekDue(data).Equal(r.At) || err != nil && !bytes.Equal(r.Payload, data) {
+			t.Errorf("got %+v, %v", r, err)
+		}
+	})
+}
+
+func roundTrip[T any](t *testing.T, data []byte, decode func([]byte) (T, error), encode func(T) []byte) {
+	first, err := decode(data)
+	if err != nil {
+		return
+	}
+	if len(data) > 0 && data[0] != version {
+		t.Errorf("version %d was read as %+v", data[0], first)
+	}
+	if second, err := decode(encode(first)); err != nil || !reflect.DeepEqual(first, second) {
+		t.Errorf("%+v came back as %+v, %v", first, second, err)
+	}
+}

@@ -1,0 +1,113 @@
+package tarry
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// An Observer sees a scheduler's work, for metrics and traces. Its functions may
+// be nil. They are called concurrently, and should be quick.
+type Observer struct {
+	// Headers returns headers to add to the tasks of a Schedule or ScheduleBatch.
+	// A task's own come first, and one with no room for them goes without.
+	Headers func(ctx context.Context) map[string]string
+
+	// Scheduled is called for each task that a backend has acknowledged.
+	Scheduled func(ctx context.Context, t Task)
+
+	// Attempt is called just before each handler. It returns the handler's
+	// context, and a function to call with what the worker makes of its result.
+	Attempt func(ctx context.Context, d Delivery) (context.Context, func(Outcome, error))
+
+	// Dead is called for each task that dies, even if no handler ran.
+	Dead func(ctx context.Context, t DeadTask)
+}
+
+// An Outcome is how an attempt ended.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDone        Outcome = "done"
+	OutcomeRetry       Outcome = "retry"
+	OutcomeSnoozed     Outcome = "snoozed"
+	OutcomeDead        Outcome = "dead"
+	OutcomeInterrupted Outcome = "interrupted" // by a shutdown or a lost claim
+)
+
+// Observe adds an observer. There may be several.
+func Observe(o Observer) Option {
+	return func(s *settings) { s.observers = append(s.observers, o) }
+}
+
+// OnDead sets a function to call when a task dies on this worker, just before
+// that is recorded. After a fault it may be called twice. The task has no Key yet.
+func OnDead(f func(ctx context.Context, t DeadTask)) RunOption {
+	return func(s *runSettings) { s.onDead = f }
+}
+
+type observers []Observer
+
+// headers returns nil if no observer has any.
+func (all observers) headers(ctx context.Context) (headers map[string]string) {
+	for _, o := range all {
+		if o.Headers != nil {
+			headers = merged(o.Headers(ctx), headers)
+		}
+	}
+	return headers
+}
+
+func merged(base, over map[string]string) map[string]string {
+	if len(base) == 0 {
+		return over
+	}
+	both := maps.Clone(base)
+	maps.Copy(both, over)
+	return both
+}
+
+func (all observers) scheduled(ctx context.Context, t Task) {
+	for _, o := range all {
+		if o.Scheduled != nil {
+			o.Scheduled(ctx, t)
+		}
+	}
+}
+
+func (all observers) attempt(ctx context.Context, r backend.Record) (context.Context, func(backend.Outcome, error)) {
+	var ends []func(Outcome, error)
+	for _, o := range all {
+		if o.Attempt != nil {
+			var end func(Outcome, error)
+			if ctx, end = o.Attempt(ctx, deliveryOf(r)); end != nil {
+				ends = append(ends, end)
+			}
+		}
+	}
+	return ctx, func(verdict backend.Outcome, err error) {
+		outcome := outcomes[verdict.Action]
+		if outcome == OutcomeRetry && verdict.Attempt == r.Attempt {
+			outcome = OutcomeSnoozed
+		}
+		for _, end := range slices.Backward(ends) {
+			end(outcome, err)
+		}
+	}
+}
+
+var outcomes = map[backend.Action]Outcome{
+	backend.Done: OutcomeDone, backend.Retry: OutcomeRetry, backend.Dead: OutcomeDead, backend.Release: OutcomeInterrupted,
+}
+
+func (all observers) dead(ctx context.Context, verdict backend.Outcome) {
+	for _, o := range all {
+		if o.Dead != nil {
+			o.Dead(ctx, DeadTask{Delivery: deliveryOf(verdict.Clone()), Reason: verdict.Reason, DiedAt: time.Now(), Err: verdict.Err})
+		}
+	}
+}
