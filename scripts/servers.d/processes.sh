@@ -68,6 +68,19 @@ stop_all() {
 	done
 }
 
+# crash PIDFILE kills a process and its descendants, of which some, such as
+# PostgreSQL's, leave its group.
+crash() {
+	local pid family
+	alive "$1" || fail "$1 names no running process"
+	read -r pid _ <"$1"
+	kill -STOP "$pid"
+	family=$(ps -o pid= --ppid "$pid" || true)
+	# shellcheck disable=SC2086 # a list of process IDs
+	kill -KILL -- "-$pid" $family 2>/dev/null || true
+	while alive "$1"; do sleep 0.05; done
+}
+
 # await COMMAND... repeats a command until it succeeds.
 await() {
 	local deadline=$((SECONDS + 180))

@@ -6,7 +6,8 @@ redis_node() {
 	local process=$1 port=$2
 	shift 2
 	mkdir "$process"
-	launch "$process" redis-server --bind 127.0.0.1 --port "$port" --dir "$dir/$process" --save '' --appendonly yes "$@"
+	launch "$process" redis-server --bind 127.0.0.1 --port "$port" --dir "$dir/$process" --save '' --appendonly yes \
+		--appendfsync "$([[ -n $for_faults ]] && echo always || echo everysec)" "$@"
 }
 
 redis_says() {
@@ -31,8 +32,8 @@ start_redis() {
 	for node in 0 1 2; do
 		redis_node "cluster$node" $((cluster + node)) --cluster-enabled yes --cluster-port $((cluster + 3 + node))
 	done
-	redis_node first "$pair" --repl-diskless-sync-delay 0
-	redis_node second $((pair + 1)) --repl-diskless-sync-delay 0 --replicaof 127.0.0.1 "$pair"
+	redis_node "pair$pair" "$pair" --repl-diskless-sync-delay 0
+	redis_node "pair$((pair + 1))" $((pair + 1)) --repl-diskless-sync-delay 0 --replicaof 127.0.0.1 "$pair"
 	for node in "$single" "$cluster" $((cluster + 1)) $((cluster + 2)); do await redis_says "$node" PONG ping; done
 	await listening "$managed"
 	await redis_says $((pair + 1)) master_link_status:up info replication

@@ -29,7 +29,7 @@ start_rocketmq() {
 	rocketmq_cluster rocketmq "$first" $((first + 3)) authenticationEnabled=true \
 		authenticationMetadataProvider=org.apache.rocketmq.auth.authentication.provider.LocalAuthenticationMetadataProvider \
 		"initAuthenticationUser={\"username\":\"tarry\",\"password\":\"$password\"}"
-	if [[ -z $minimal ]]; then
+	if [[ -z $for_faults ]]; then
 		rocketmq_cluster strict $((first + 4)) $((first + 7)) autoCreateTopicEnable=false timerWheelEnable=false \
 			brokerRole=SYNC_MASTER totalReplicas=2 inSyncReplicas=2 slaveTimeout=100
 		await grep -q 'broker.*boot success' strict.log

@@ -1,0 +1,141 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// faultLength lets a fault outlast the workload's calls.
+const faultLength = callTimeout + time.Second
+
+// storm makes fault after fault, in shuffled rounds, under load.
+func (r *run) storm(ctx context.Context) error {
+	witness, err := r.crew.hire(witnessQueue)
+	if err != nil {
+		return err
+	}
+	team := &team{run: r}
+	if err := team.fill(); err != nil {
+		return err
+	}
+	stop, loaded := make(chan struct{}), make(chan error, 1)
+	go func() { loaded <- r.load(ctx, stop) }()
+	err = r.rounds(ctx, team, witness)
+	close(stop)
+	if err := errors.Join(err, <-loaded, team.fill()); err != nil {
+		return err
+	}
+	// The judge names whatever is still missing when this gives up.
+	_ = r.until(ctx, "the last tasks", r.history.settled())
+	// A task that should not run needs time to show that it does.
+	if err := retry.Sleep(ctx, 4*time.Second); err != nil {
+		return err
+	}
+	if r.report.Final, err = witness.health(); r.crew.log.sawCrash() {
+		return errors.New("a worker panicked or had a data race")
+	}
+	return err
+}
+
+func (r *run) rounds(ctx context.Context, team *team, witness *process) error {
+	faults := slices.Concat(team.faults(), r.Faults)
+	for began := time.Now(); r.report.Warm == (Health{}) || time.Since(began) < r.Duration; {
+		r.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		for _, fault := range faults {
+			if err := errors.Join(team.fill(), r.awaitRecovery(ctx)); err != nil {
+				return err
+			}
+			if err := r.inflict(ctx, fault); err != nil {
+				return fmt.Errorf("%s: %w", fault.Name, err)
+			}
+		}
+		if err := r.awaitRecovery(ctx); err != nil {
+			return err
+		}
+		if r.report.Warm == (Health{}) {
+			var err error
+			if r.report.Warm, err = witness.health(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// awaitRecovery waits for a second's worth of tasks to run.
+func (r *run) awaitRecovery(ctx context.Context) error {
+	enough := r.history.ends() + r.Rate
+	return r.until(ctx, "tasks to run again", func() bool { return r.history.ends() >= enough })
+}
+
+func (r *run) inflict(ctx context.Context, fault Fault) error {
+	r.begin(fault.Name)
+	failedBefore := r.history.failedCalls()
+	if err := fault.Begin(ctx); err != nil || fault.End == nil {
+		return err
+	}
+	err := retry.Sleep(ctx, faultLength)
+	if err == nil && fault.Refuses {
+		refusing, cancel := context.WithTimeout(ctx, patience/3)
+		defer cancel()
+		err = r.until(refusing, "a write to fail", func() bool { return r.history.failedCalls() > failedBefore })
+	}
+	return errors.Join(err, fault.End(context.WithoutCancel(ctx)))
+}
+
+// A team is the three workers that share the storm's queue.
+type team struct {
+	*run
+	workers [3]*process
+}
+
+// fill replaces workers that have ended. One that starts in an outage fails to
+// open, as it would in production.
+func (t *team) fill() (err error) {
+	for i, p := range t.workers {
+		if err == nil && (p == nil || p.hasExited()) {
+			t.workers[i], err = t.crew.hire(stormQueue)
+		}
+	}
+	return err
+}
+
+func (t *team) pick() *process { return t.workers[t.random.IntN(len(t.workers))] }
+
+func (t *team) faults() []Fault {
+	return []Fault{
+		{Name: "kill -9 of a worker", Begin: func(context.Context) error {
+			t.pick().kill()
+			return nil
+		}},
+		{Name: "SIGSTOP of a worker past its lease", Begin: func(ctx context.Context) error {
+			p := t.pick()
+			if err := suspend(p.Process); err != nil && !p.hasExited() {
+				return err
+			}
+			err := retry.Sleep(ctx, t.lease+2*time.Second)
+			_ = resume(p.Process) // it may have ended before it was stopped
+			return err
+		}},
+		{Name: "a rolling restart", Begin: t.restartEach},
+	}
+}
+
+func (t *team) restartEach(ctx context.Context) error {
+	for _, p := range t.workers {
+		_ = p.Signal(syscall.SIGTERM) // it may have ended already
+		stopping, cancel := context.WithTimeout(ctx, patience)
+		err := t.until(stopping, "a worker to drain", p.hasExited)
+		cancel()
+		if err := errors.Join(err, t.fill(), retry.Sleep(ctx, 500*time.Millisecond)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

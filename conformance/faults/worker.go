@@ -1,0 +1,103 @@
+package faults
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/internal/usage"
+)
+
+// A worker is told what to do through its environment.
+const (
+	urlVariable   = "TARRY_FAULTS_URL"
+	queueVariable = "TARRY_FAULTS_QUEUE"
+	curedVariable = "TARRY_FAULTS_CURED" // it survives poison
+)
+
+// A script is a task's payload, and tells its handler what to do.
+type script struct {
+	Version   int
+	Work      time.Duration
+	FailFirst bool
+	Poison    bool
+}
+
+// A line is what a worker writes to its parent.
+type line struct {
+	Event  *event
+	Health *Health
+}
+
+// ServeIfWorker returns at once, unless Run has started this process as a worker.
+// Then it never returns.
+func ServeIfWorker() {
+	url := os.Getenv(urlVariable)
+	if url == "" {
+		return
+	}
+	if err := serve(url, os.Getenv(queueVariable)); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	os.Exit(0)
+}
+
+func serve(url, queue string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	var writing sync.Mutex
+	out := json.NewEncoder(os.Stdout) // unbuffered, so that kill -9 loses nothing
+	write := func(l line) {
+		writing.Lock()
+		defer writing.Unlock()
+		_ = out.Encode(l) // it fails only if the parent is gone
+	}
+	go func() {
+		for requests := bufio.NewScanner(os.Stdin); requests.Scan(); {
+			write(line{Health: &Health{HeapBytes: int(usage.LiveHeap()), Goroutines: runtime.NumGoroutine()}})
+		}
+		os.Exit(1)
+	}()
+
+	s, err := tarry.Open(ctx, url)
+	if err != nil {
+		return err
+	}
+	attempts := 100
+	if queue == poisonQueue {
+		attempts = 2
+	}
+	err = s.Run(ctx, queue, func(ctx context.Context, d tarry.Delivery) error {
+		e := event{Kind: started, ID: d.ID, Time: time.Now(), Due: d.At, Attempt: d.Attempt, Worker: os.Getpid()}
+		var task script
+		if err := json.Unmarshal(d.Payload, &task); err != nil {
+			return err
+		}
+		e.Version, e.Retried = task.Version, task.FailFirst
+		write(line{Event: &e})
+		if task.Poison && os.Getenv(curedVariable) == "" {
+			os.Exit(137) // as abrupt as a signal
+		}
+		if err := retry.Sleep(ctx, task.Work); err != nil {
+			return err
+		}
+		if task.FailFirst && d.Attempt == 1 {
+			return errors.New("the workload asks for a retry")
+		}
+		e.Kind, e.Time = ended, time.Now()
+		write(line{Event: &e})
+		return nil
+	}, tarry.MaxAttempts(attempts), tarry.Backoff(func(int) time.Duration { return 200 * time.Millisecond }))
+	return errors.Join(err, s.Close())
+}
