@@ -42,6 +42,11 @@ func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error)
 	}
 	var errs []error
 	err = p.engine.Call(ctx, func(ctx context.Context) error {
+		for _, r := range records {
+			if err := p.engine.AwaitStrays(ctx, r.Queue, r.ID); err != nil {
+				return err
+			}
+		}
 		errs = engine.PutAll(ctx, p.writer, records)
 		return nil
 	})
@@ -67,7 +72,12 @@ func (p *producer) Cancel(ctx context.Context, queue, id string) error {
 	if err := cmp.Or(checkID(id), require(p.info, Capabilities{Cancel: true})); err != nil {
 		return err
 	}
-	return p.engine.Call(ctx, func(ctx context.Context) error { return p.writer.Cancel(ctx, queue, id) })
+	return p.engine.Call(ctx, func(ctx context.Context) error {
+		if err := p.engine.AwaitStrays(ctx, queue, id); err != nil {
+			return err
+		}
+		return p.writer.Cancel(ctx, queue, id)
+	})
 }
 
 func recordOf(t Task) backend.Record {

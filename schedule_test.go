@@ -7,12 +7,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/backend/memory"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
@@ -143,5 +145,45 @@ func TestInTxSeesThroughWrappers(t *testing.T) {
 		if _, err := tarry.InTx(s, nil); !errors.Is(err, tarry.ErrInvalid) {
 			t.Errorf("%T: got %v, want ErrInvalid", s, err)
 		}
+	}
+}
+
+// slowFirstPut is deaf to the context, as a request on the network is.
+type slowFirstPut struct {
+	backend.Backend
+	done atomic.Bool
+}
+
+func (b *slowFirstPut) Put(ctx context.Context, records []backend.Record) []error {
+	if b.done.CompareAndSwap(false, true) {
+		time.Sleep(5 * time.Second)
+	}
+	return b.Backend.Put(ctx, records)
+}
+
+func TestAnAbandonedScheduleUndoesNoLaterWrite(t *testing.T) {
+	later := tarry.Task{ID: "order", Payload: []byte("new"), Delay: time.Hour}
+	for want, write := range map[string]func(context.Context, tarry.Scheduler) error{
+		"new": func(ctx context.Context, s tarry.Scheduler) error { _, err := s.Schedule(ctx, later); return err },
+		"new ": func(ctx context.Context, s tarry.Scheduler) error {
+			_, err := s.ScheduleBatch(ctx, []tarry.Task{later})
+			return err
+		},
+		"": func(ctx context.Context, s tarry.Scheduler) error { return s.Cancel(ctx, "", "order") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := memory.New()
+			s := tarrytest.New(t, &slowFirstPut{Backend: store})
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			defer cancel()
+			if _, err := s.Schedule(ctx, tarry.Task{ID: "order", Payload: []byte("old")}); !errors.Is(err, context.DeadlineExceeded) {
+				t.Fatalf("got %v", err)
+			}
+			tarrytest.Must(t, write(t.Context(), s))
+			time.Sleep(time.Minute)
+			if got, _ := tarry.Get(t.Context(), tarrytest.New(t, store), "", "order"); string(got.Payload) != strings.TrimSpace(want) {
+				t.Errorf("the stored task is %q, want %q", got.Payload, want)
+			}
+		})
 	}
 }

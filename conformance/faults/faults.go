@@ -21,6 +21,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry"
@@ -30,7 +31,7 @@ import (
 )
 
 // patience is how long a run waits with no progress before it gives up.
-const patience = 90 * time.Second
+const patience = 3 * time.Minute
 
 // A Fault is something that a backend's test can do to its server or network.
 type Fault struct {
@@ -113,6 +114,7 @@ type run struct {
 	crew      *crew
 	random    *rand.Rand
 	report    Report
+	unstored  atomic.Int64 // tasks whose Schedule has failed and not yet succeeded
 }
 
 // Run makes a run. An error means that it could not be finished; what the backend

@@ -30,7 +30,11 @@ func isOwed(events []event) bool {
 			return false
 		}
 	}
-	return owed && !slices.ContainsFunc(events, func(e event) bool { return e.Kind == ended && e.Version == version })
+	// A call with no answer may take effect later, and replace the last version.
+	mayBeLast := func(v int) bool {
+		return v == version || slices.ContainsFunc(events, func(e event) bool { return e.Kind == scheduled && e.Version == v && e.isUnknown() })
+	}
+	return owed && !slices.ContainsFunc(events, func(e event) bool { return e.Kind == ended && mayBeLast(e.Version) })
 }
 
 // ranAfterCancel reports whether a version started after a Cancel or a

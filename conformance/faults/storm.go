@@ -68,10 +68,11 @@ func (r *run) rounds(ctx context.Context, team *team, witness *process) error {
 	return nil
 }
 
-// awaitRecovery waits for a second's worth of tasks to run.
+// awaitRecovery waits for the failed calls to succeed, and for a second's worth of
+// tasks to run.
 func (r *run) awaitRecovery(ctx context.Context) error {
 	enough := r.history.ends() + r.Rate
-	return r.until(ctx, "tasks to run again", func() bool { return r.history.ends() >= enough })
+	return r.until(ctx, "tasks to run again", func() bool { return r.unstored.Load() == 0 && r.history.ends() >= enough })
 }
 
 func (r *run) inflict(ctx context.Context, fault Fault) error {

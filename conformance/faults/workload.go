@@ -28,7 +28,12 @@ func (r *run) schedule(ctx context.Context, queue, id string, delay time.Duratio
 	err = retry.Outage.While(ctx, func(error) bool { return true }, func() error {
 		call, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()
-		_, last = r.scheduler.Schedule(call, task)
+		failedBefore := last != nil
+		if _, last = r.scheduler.Schedule(call, task); last != nil && !failedBefore {
+			r.unstored.Add(1)
+		} else if last == nil && failedBefore {
+			r.unstored.Add(-1)
+		}
 		r.history.add(event{Kind: scheduled, ID: id, Version: s.Version, Time: time.Now(), Due: task.At, err: last})
 		return last
 	})

@@ -28,6 +28,7 @@ type Engine struct {
 	backend backend.Backend
 	info    backend.Info
 	logger  *slog.Logger
+	strays  strays
 	puts    *batch.Queue[putRequest]
 
 	// Workers close before calls do, so that a draining handler can schedule.

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/tarry-go/tarry/backend"
 )
+
+const putTimeout = time.Minute
 
 type putRequest struct {
 	record    backend.Record
@@ -21,7 +24,7 @@ func (e *Engine) Put(ctx context.Context, r backend.Record) error {
 		return backend.ErrClosed
 	}
 	defer e.calls.leave()
-	if err := ctx.Err(); err != nil {
+	if err := e.AwaitStrays(ctx, r.Queue, r.ID); err != nil {
 		return err
 	}
 	// The request may outlive this call, so it cannot share the caller's bytes.
@@ -31,6 +34,7 @@ func (e *Engine) Put(ctx context.Context, r backend.Record) error {
 	case err := <-req.result:
 		return err
 	case <-ctx.Done():
+		e.strays.add(taskKey{r.Queue, r.ID}, req.result)
 		return ctx.Err()
 	}
 }
@@ -40,11 +44,10 @@ func cutPuts(waiting []putRequest) int {
 	if len(waiting) == 1 {
 		return 1
 	}
-	type key struct{ queue, id string }
-	seen := make(map[key]bool, min(len(waiting), maxCallItems))
+	seen := make(map[taskKey]bool, min(len(waiting), maxCallItems))
 	size := 0
 	for i, req := range waiting {
-		k := key{req.record.Queue, req.record.ID}
+		k := taskKey{req.record.Queue, req.record.ID}
 		if size += req.record.Size(); i == maxCallItems || size > maxCallBytes || seen[k] {
 			return i
 		}
@@ -54,11 +57,18 @@ func cutPuts(waiting []putRequest) int {
 }
 
 func (e *Engine) flushPuts(reqs []putRequest) {
-	reqs = slices.DeleteFunc(reqs, func(req putRequest) bool { return isClosed(req.abandoned) })
+	reqs = slices.DeleteFunc(reqs, func(req putRequest) bool {
+		if !isClosed(req.abandoned) {
+			return false
+		}
+		req.result <- context.Canceled
+		return true
+	})
 	if len(reqs) == 0 {
 		return
 	}
-	ctx, cancel := context.WithCancel(e.calls.life)
+	// A caller with no deadline must not keep a stalled connection for ever.
+	ctx, cancel := context.WithTimeout(e.calls.life, putTimeout)
 	defer cancel()
 	if !slices.ContainsFunc(reqs, func(req putRequest) bool { return req.abandoned == nil }) {
 		go cancelOnceAbandoned(ctx, cancel, reqs)

@@ -1,0 +1,38 @@
+package engine
+
+import (
+	"context"
+	"sync"
+)
+
+type taskKey struct{ queue, id string }
+
+// strays are the puts whose callers have given up, and which may still be on their
+// way in a batch with others. A later write to the same task waits for them, or
+// it could be overtaken and undone by what it meant to replace.
+type strays struct{ byTask sync.Map } // of channels that close when a put has ended
+
+func (s *strays) add(key taskKey, result <-chan error) {
+	ended := make(chan struct{})
+	earlier, _ := s.byTask.Swap(key, ended)
+	go func() {
+		<-result
+		if before, ok := earlier.(chan struct{}); ok {
+			<-before
+		}
+		s.byTask.CompareAndDelete(key, ended)
+		close(ended)
+	}()
+}
+
+// AwaitStrays returns once no abandoned Put of a task is in flight.
+func (e *Engine) AwaitStrays(ctx context.Context, queue, id string) error {
+	stray, _ := e.strays.byTask.Load(taskKey{queue, id})
+	if ended, ok := stray.(chan struct{}); ok {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err()
+}
