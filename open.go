@@ -1,22 +1,34 @@
 package tarry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"os"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/engine"
 )
 
 // Open connects to the backend that a URL names, whose package must have been
-// imported. ctx bounds the call, not the Scheduler.
+// imported. "" stands for the environment variable TARRY_URL. ctx bounds the
+// call, not the Scheduler.
 //
 // Every backend takes two URL parameters: namespace (default "tarry") keeps
 // apart applications that share a server, and lease (default 15s) is how long
 // a dead worker keeps its tasks. Parameters that are not tarry's go to the
 // backend's client.
 func Open(ctx context.Context, url string, opts ...Option) (Scheduler, error) {
-	b, err := backend.Open(ctx, url, backend.Config{Logger: settingsOf(opts).logger})
+	return open(ctx, url, backend.Config{}, opts)
+}
+
+func open(ctx context.Context, url string, override backend.Config, opts []Option) (Scheduler, error) {
+	if url = cmp.Or(url, os.Getenv(urlVariable)); url == "" {
+		return nil, invalid("URL", "there is none, and %s is not set; try sqlite:tasks.db", urlVariable)
+	}
+	override.Logger = settingsOf(opts).logger
+	b, err := backend.Open(ctx, url, override)
 	if err != nil {
 		return nil, err
 	}
@@ -40,12 +52,13 @@ func New(b backend.Backend, opts ...Option) (Scheduler, error) {
 		}
 	}
 	e := engine.New(b, set.logger)
-	return &scheduler{producer: producer{info: info, engine: e, writer: b, put: e.Put, observers: set.observers}, backend: b}, nil
+	return &scheduler{producer: producer{info: info, engine: e, writer: b, put: e.Put, observers: set.observers}, backend: b, runDefaults: set.runDefaults}, nil
 }
 
 type scheduler struct {
 	producer
-	backend backend.Backend
+	backend     backend.Backend
+	runDefaults RunOption
 }
 
 func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...RunOption) error {
@@ -56,7 +69,7 @@ func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...Ru
 	if h == nil {
 		return invalid("Handler", "it is nil")
 	}
-	policy, err := policyOf(opts, s.info.Capabilities.MaxHandlerTime, s.observers)
+	policy, err := policyOf(append([]RunOption{s.runDefaults}, opts...), s.info.Capabilities.MaxHandlerTime, s.observers)
 	if err != nil {
 		return err
 	}
@@ -65,6 +78,14 @@ func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...Ru
 }
 
 func (s *scheduler) Capabilities() Capabilities { return s.info.Capabilities }
+
+// Examine lets the command-line tool reach the backend's checks.
+func (s *scheduler) Examine(ctx context.Context, queues []string) ([]doctor.Finding, error) {
+	if patient, ok := s.backend.(doctor.Patient); ok {
+		return patient.Examine(ctx, queues)
+	}
+	return nil, nil
+}
 
 func (s *scheduler) Close() error { return s.engine.Close() }
 

@@ -15,9 +15,10 @@ import (
 type Option func(*settings)
 
 type settings struct {
-	required  []Capabilities
-	logger    *slog.Logger
-	observers observers
+	required    []Capabilities
+	logger      *slog.Logger
+	observers   observers
+	runDefaults RunOption
 }
 
 // Require makes Open and New refuse, with [ErrUnsupported], a backend that

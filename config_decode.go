@@ -1,0 +1,88 @@
+package tarry
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tarry-go/tarry/internal/spelling"
+)
+
+// These three are the hooks of the usual decoders, and need none of them imported.
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (c *Config) UnmarshalJSON(data []byte) error {
+	return c.UnmarshalYAML(func(table any) error {
+		decoder := json.NewDecoder(bytes.NewReader(data))
+		decoder.UseNumber()
+		return decoder.Decode(table)
+	})
+}
+
+// UnmarshalYAML is for go.yaml.in/yaml, and others like it.
+func (c *Config) UnmarshalYAML(decode func(any) error) error {
+	var table any
+	if err := decode(&table); err != nil {
+		return err
+	}
+	return c.UnmarshalTOML(table)
+}
+
+// UnmarshalTOML is for github.com/BurntSushi/toml.
+func (c *Config) UnmarshalTOML(value any) error {
+	table, ok := value.(map[string]any)
+	if !ok && value != nil {
+		return invalid("configuration", "it must be keys and values, such as url")
+	}
+	setters := map[string]func(string) error{
+		"url": setText(&c.URL), "namespace": setText(&c.Namespace), "lease": setDuration(&c.Lease),
+		"concurrency": setCount(&c.Concurrency), "max_attempts": setCount(&c.MaxAttempts),
+		"timeout": setDuration(&c.Timeout), "grace": setDuration(&c.Grace),
+	}
+	known, seen := slices.Sorted(maps.Keys(setters)), map[string]bool{}
+	for _, written := range slices.Sorted(maps.Keys(table)) {
+		key, err := spelling.Match("key", written, known)
+		if err != nil {
+			return invalid("configuration", "%v", err)
+		}
+		switch value := table[written].(type) {
+		case nil:
+		case string, json.Number, int, int64, uint64, float64:
+			err = setters[key](strings.TrimSpace(fmt.Sprint(value)))
+		default:
+			err = errors.New("it must be text or a number")
+		}
+		if seen[key] {
+			err = errors.New("it is set twice")
+		}
+		if seen[key] = true; err != nil {
+			return invalid(key, "%v", err)
+		}
+	}
+	return nil
+}
+
+func setText(field *string) func(string) error {
+	return func(text string) error {
+		*field = text
+		return nil
+	}
+}
+
+func setDuration(field *Duration) func(string) error {
+	return func(text string) error { return field.UnmarshalText([]byte(text)) }
+}
+
+func setCount(field *int) func(string) error {
+	return func(text string) (err error) {
+		if *field, err = strconv.Atoi(strings.TrimSuffix(text, ".0")); err != nil {
+			return fmt.Errorf("%.20q is not a whole number", text)
+		}
+		return nil
+	}
+}

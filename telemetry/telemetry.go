@@ -1,0 +1,113 @@
+// Package telemetry reports a scheduler's work to OpenTelemetry.
+//
+// Each metric has the attribute queue:
+//
+//	tarry.lateness          a histogram, in seconds, of a handler's start less its due time
+//	tarry.tasks.scheduled   tasks stored, or written in a transaction
+//	tarry.tasks.done
+//	tarry.tasks.retried     attempts that failed and will be made again
+//	tarry.tasks.dead
+//
+// Each attempt is a span, whose parent is the span in which the task was
+// scheduled. That travels in the task's headers.
+package telemetry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/tarry-go/tarry"
+)
+
+const scope = "github.com/tarry-go/tarry"
+
+// Config chooses where telemetry goes. The zero value uses the global providers,
+// and W3C trace context.
+type Config struct {
+	MeterProvider  metric.MeterProvider
+	TracerProvider trace.TracerProvider
+	Propagator     propagation.TextMapPropagator
+}
+
+type instruments struct {
+	tracer                         trace.Tracer
+	propagator                     propagation.TextMapPropagator
+	lateness                       metric.Float64Histogram
+	scheduled, done, retried, dead metric.Int64Counter
+}
+
+// Observe returns an option for tarry.Open. As OpenTelemetry asks, a problem with
+// an instrument goes to otel.Handle.
+func Observe(c Config) tarry.Option {
+	meter := cmp.Or(c.MeterProvider, otel.GetMeterProvider()).Meter(scope)
+	in := instruments{
+		tracer:     cmp.Or(c.TracerProvider, otel.GetTracerProvider()).Tracer(scope),
+		propagator: c.Propagator,
+	}
+	if in.propagator == nil {
+		in.propagator = propagation.TraceContext{}
+	}
+	var errs [5]error
+	in.lateness, errs[0] = meter.Float64Histogram("tarry.lateness", metric.WithUnit("s"),
+		metric.WithDescription("How long after its due time a handler started."),
+		metric.WithExplicitBucketBoundaries(0.0005, 0.001, 0.002, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 5, 15, 60, 600))
+	counter := func(name, description string) (metric.Int64Counter, error) {
+		return meter.Int64Counter("tarry.tasks."+name, metric.WithUnit("{task}"), metric.WithDescription(description))
+	}
+	in.scheduled, errs[1] = counter("scheduled", "Tasks that were stored.")
+	in.done, errs[2] = counter("done", "Tasks whose handlers succeeded.")
+	in.retried, errs[3] = counter("retried", "Attempts that failed and will be made again.")
+	in.dead, errs[4] = counter("dead", "Tasks that will not be tried again.")
+	if err := errors.Join(errs[:]...); err != nil {
+		otel.Handle(err)
+	}
+	return tarry.Observe(tarry.Observer{
+		Headers:   in.headers,
+		Scheduled: func(ctx context.Context, t tarry.Task) { in.scheduled.Add(ctx, 1, inQueue(t.Queue)) },
+		Attempt:   in.attempt,
+		Dead:      func(ctx context.Context, t tarry.DeadTask) { in.dead.Add(ctx, 1, inQueue(t.Queue)) },
+	})
+}
+
+func inQueue(queue string) metric.MeasurementOption {
+	return metric.WithAttributes(attribute.String("queue", queue))
+}
+
+func (in instruments) headers(ctx context.Context) map[string]string {
+	headers := propagation.MapCarrier{}
+	in.propagator.Inject(ctx, headers)
+	return headers
+}
+
+func (in instruments) attempt(ctx context.Context, d tarry.Delivery) (context.Context, func(tarry.Outcome, error)) {
+	queue := inQueue(d.Queue)
+	in.lateness.Record(ctx, time.Since(d.At).Seconds(), queue)
+	ctx, span := in.tracer.Start(in.propagator.Extract(ctx, propagation.MapCarrier(d.Headers)), "process "+d.Queue,
+		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
+			attribute.String("messaging.system", "tarry"), attribute.String("messaging.destination.name", d.Queue),
+			attribute.String("messaging.message.id", strings.ToValidUTF8(d.ID, "\uFFFD")), attribute.Int("tarry.attempt", d.Attempt),
+		))
+	return ctx, func(outcome tarry.Outcome, err error) {
+		defer span.End()
+		span.SetAttributes(attribute.String("tarry.outcome", string(outcome)))
+		switch outcome {
+		case tarry.OutcomeDone:
+			in.done.Add(ctx, 1, queue)
+		case tarry.OutcomeRetry:
+			in.retried.Add(ctx, 1, queue)
+			fallthrough
+		case tarry.OutcomeDead:
+			span.SetStatus(codes.Error, strings.ToValidUTF8(err.Error(), "\uFFFD"))
+		}
+	}
+}
