@@ -1,4 +1,4 @@
-// Package benchmarks measures the backends against time.AfterFunc. Each
-// benchmark runs one fixed workload, so run it with -benchtime=1x; scripts/bench
-// does. docs/benchmarks.md has the method and the figures.
+// Package benchmarks holds the measurements that need a second process or one
+// backend's internals; internal/bench has those that all backends share. Each
+// runs one fixed workload, so use -benchtime=1x, as scripts/bench does.
 package benchmarks

@@ -51,24 +51,9 @@ func fill(b *testing.B, p tarry.Producer, n int) {
 	}
 }
 
-func BenchmarkSteady(b *testing.B) {
-	each(b, stores, func(b *testing.B, url string) {
-		s := tarrytest.Open(b, url)
-		reportLateness(b, s, s, steadyLoad())
-	})
-}
-
 func BenchmarkSteadyFromAnotherProcess(b *testing.B) {
 	each(b, stores, func(b *testing.B, url string) {
 		reportLateness(b, tarrytest.Start(b, url), tarrytest.Open(b, url), steadyLoad())
-	})
-}
-
-func BenchmarkSteadyBesideAMillion(b *testing.B) {
-	each(b, stores, func(b *testing.B, url string) {
-		s := tarrytest.Open(b, url)
-		fill(b, s, 1_000_000)
-		reportLateness(b, s, s, steadyLoad())
 	})
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
-func TestMain(m *testing.M) { tarrytest.Main(m) }
+func TestMain(m *testing.M) { tarrytest.Main(m, tarrytest.RocketMQLeaks()...) }
 
 // each runs a benchmark on the named backends, each in a new namespace.
 func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {
@@ -25,7 +25,4 @@ func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)
 	}
 }
 
-var (
-	servers = []string{"postgres", "mysql", "redis"}
-	stores  = append([]string{"sqlite"}, servers...)
-)
+var stores = []string{"sqlite", "postgres", "mysql", "redis"}

@@ -1,0 +1,175 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/conformance"
+	"github.com/tarry-go/tarry/internal/doctor"
+	"github.com/tarry-go/tarry/internal/dsn"
+)
+
+// FloorName is the name of Floor's row.
+const FloorName = "time.AfterFunc"
+
+// Floor stores nothing, and shows what the machine and the Go runtime allow.
+func Floor() Subject {
+	return Subject{Name: FloorName, Only: []string{"steady", "burst", "ramp"}, Open: func(context.Context, int) (System, error) {
+		return &floor{ready: make(chan struct{})}, nil
+	}}
+}
+
+type floor struct {
+	ready   chan struct{}
+	started func(id string)
+
+	mu     sync.Mutex
+	timers []*time.Timer
+}
+
+func (f *floor) Schedule(_ context.Context, tasks ...Task) error {
+	<-f.ready
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, t := range tasks {
+		f.timers = append(f.timers, time.AfterFunc(time.Until(t.At), func() { f.started(t.ID) }))
+	}
+	return nil
+}
+
+func (f *floor) Work(ctx context.Context, started func(string)) error {
+	f.started = started
+	close(f.ready)
+	<-ctx.Done()
+	return nil
+}
+
+func (f *floor) Close() error {
+	for _, timer := range f.timers {
+		timer.Stop()
+	}
+	return nil
+}
+
+// Throwaway returns a name for something that a System makes and deletes.
+func Throwaway() string { return "bench_" + strings.ToLower(rand.Text()[:10]) }
+
+// Tarry is the backend that a URL names, at its defaults but for Concurrency.
+// Each System has a namespace of its own.
+func Tarry(url string) Subject {
+	u, _ := dsn.Parse(url) // Open reports what is wrong with it
+	s := Subject{Name: "tarry, " + u.Scheme}
+	s.Open = func(ctx context.Context, concurrency int) (System, error) {
+		system, err := openTarry(ctx, url, concurrency)
+		if err == nil && system.scheduler.Capabilities().Cancel {
+			return cancellingTarry{system}, nil
+		}
+		return system, err
+	}
+	s.Describe = func(ctx context.Context, row *Row) error {
+		row.URL = u.Redacted()
+		return describeTarry(ctx, url, row)
+	}
+	if options, err := redis.ParseURL(url); err == nil {
+		s.ServerMemory = RedisMemory(options)
+	}
+	return s
+}
+
+// RedisMemory is a Subject.ServerMemory.
+func RedisMemory(options *redis.Options) func(context.Context) (float64, error) {
+	return func(ctx context.Context) (float64, error) {
+		client := redis.NewClient(options)
+		defer client.Close()
+		info := client.InfoMap(ctx, "memory")
+		if info.Err() != nil {
+			return 0, info.Err()
+		}
+		return strconv.ParseFloat(info.Item("Memory", "used_memory"), 64)
+	}
+}
+
+func describeTarry(ctx context.Context, url string, row *Row) error {
+	report, err := conformance.Run(ctx, conformance.FromURL(url), conformance.Options{Load: conformance.Load{Tasks: 100, From: time.Second, To: time.Second}})
+	if err != nil {
+		return err
+	}
+	row.Conformance = &report
+	system, err := openTarry(ctx, url, 0)
+	if err != nil {
+		return err
+	}
+	if patient, ok := system.backend.(doctor.Patient); ok {
+		findings, _ := patient.Examine(ctx, nil) // the version is all that is wanted
+		row.Server = doctor.VersionIn(findings)
+	}
+	if !report.Passed() {
+		err = errors.New("the backend failed the suite; run tarry conform")
+	}
+	return errors.Join(err, system.Close())
+}
+
+type tarrySystem struct {
+	backend     backend.Backend
+	scheduler   tarry.Scheduler
+	concurrency int
+}
+
+type cancellingTarry struct{ *tarrySystem }
+
+func openTarry(ctx context.Context, url string, concurrency int) (*tarrySystem, error) {
+	quiet := slog.New(slog.DiscardHandler)
+	b, err := backend.Open(ctx, url, backend.Config{Namespace: Throwaway(), Logger: quiet})
+	if err != nil {
+		return nil, err
+	}
+	s, err := tarry.New(b, tarry.Logger(quiet))
+	return &tarrySystem{backend: b, scheduler: s, concurrency: concurrency}, err
+}
+
+func (s *tarrySystem) Schedule(ctx context.Context, tasks ...Task) error {
+	converted := make([]tarry.Task, len(tasks))
+	for i, t := range tasks {
+		converted[i] = tarry.Task{ID: t.ID, At: t.At, Payload: t.Payload}
+	}
+	var err error
+	if len(tasks) == 1 {
+		_, err = s.scheduler.Schedule(ctx, converted[0])
+	} else {
+		_, err = s.scheduler.ScheduleBatch(ctx, converted)
+	}
+	return err
+}
+
+func (s cancellingTarry) Cancel(ctx context.Context, id string) error {
+	return s.scheduler.Cancel(ctx, "", id)
+}
+
+func (s *tarrySystem) Work(ctx context.Context, started func(string)) error {
+	return s.scheduler.Run(ctx, "", func(_ context.Context, d tarry.Delivery) error {
+		started(d.ID)
+		return nil
+	}, tarry.Concurrency(s.concurrency))
+}
+
+func (s *tarrySystem) Close() (err error) {
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	defer cancel()
+	if dropper, ok := s.backend.(backend.Dropper); ok {
+		if err = dropper.Drop(ctx); err != nil {
+			err = fmt.Errorf("remove the namespace: %w", err)
+		}
+	}
+	return errors.Join(err, s.scheduler.Close())
+}
