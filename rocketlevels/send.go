@@ -118,8 +118,8 @@ func (b *broker) explain(ctx context.Context, topic string, err error) error {
 	if strings.HasPrefix(text, noTopic) || strings.Contains(text, "route info not found") {
 		// A name server that knows no broker at all has merely just started.
 		if all, listErr := b.admin.FetchAllTopicList(ctx); listErr == nil && lacks(all.TopicList, topic) {
-			return fmt.Errorf("%w topic: %s does not exist, and the brokers have autoCreateTopicEnable off; run: mqadmin updateTopic -n %s -c CLUSTER -t %[2]s",
-				backend.ErrInvalid, topic, b.config.NameServers[0])
+			return fmt.Errorf("%w topic: %s does not exist, and the brokers have autoCreateTopicEnable off; run: %s",
+				backend.ErrInvalid, topic, b.createCommand(topic))
 		}
 	}
 	return describe("send", err)

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -14,9 +13,8 @@ import (
 	"github.com/tarry-go/tarry/conformance"
 )
 
-func conformCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
+func (a *app) conformCommand() *cobra.Command {
+	return &cobra.Command{
 		Use:   "conform URL",
 		Short: "Check a backend against the contract, and measure its accuracy",
 		Long: "Check a backend against the contract, and measure its accuracy.\n\n" +
@@ -33,18 +31,18 @@ func conformCommand() *cobra.Command {
 			if len(report.Cases) == 0 || cmd.Context().Err() != nil {
 				return err
 			}
-			write := writeReport
-			if asJSON {
-				write = writeJSON
-			}
 			if !report.Passed() {
 				err = errors.Join(errors.New("the backend failed the conformance suite"), err)
 			}
-			return errors.Join(err, write(cmd.OutOrStdout(), report))
+			if !a.json {
+				return errors.Join(err, writeReport(a.stdout, report))
+			}
+			return errors.Join(err, writeJSON(a.stdout, struct {
+				Passed bool `json:"passed"`
+				conformance.Report
+			}{report.Passed(), report}))
 		},
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the report as JSON")
-	return cmd
 }
 
 func verdict(result conformance.CaseResult) string {
@@ -52,15 +50,6 @@ func verdict(result conformance.CaseResult) string {
 		return "ok"
 	}
 	return "FAIL"
-}
-
-func writeJSON(out io.Writer, report conformance.Report) error {
-	encoder := json.NewEncoder(out)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(struct {
-		Passed bool `json:"passed"`
-		conformance.Report
-	}{report.Passed(), report})
 }
 
 func writeReport(out io.Writer, report conformance.Report) error {

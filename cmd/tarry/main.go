@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // for --zone, on a machine that has none
 
 	"github.com/spf13/cobra"
 
@@ -18,36 +19,59 @@ import (
 )
 
 const (
-	exitFailure = 1
-	exitUsage   = 2
+	exitFailure     = 1
+	exitUsage       = 2
+	exitState       = 3
+	exitUnsupported = 4
 )
+
+const overview = `Run tasks when they are due, on infrastructure that you already have.
+
+The backend comes from --url, or else from the file of --config or TARRY_CONFIG,
+or else from TARRY_URL.
+
+Exit status: 0 success; 1 failure; 2 bad usage or input; 3 a task was not found,
+was running or already existed; 4 the backend cannot do that.`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
-func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode int) {
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int) {
 	understood := false
 	root := &cobra.Command{
-		Use:   "tarry",
-		Short: "Run tasks when they are due, on infrastructure that you already have",
-		Long: "Run tasks when they are due, on infrastructure that you already have.\n\n" +
-			"The exit status is 0 for success, 1 for a failure and 2 for bad usage or input.",
+		Use:     "tarry",
+		Long:    overview,
+		Example: "  export TARRY_URL=sqlite:tasks.db\n  tarry schedule --in 5s --payload hello\n  tarry work -- cat",
 		// Arguments may be URLs with passwords, and cobra's own check quotes them.
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return errors.New("unknown command")
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
 			}
-			return nil
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("unknown command; did you mean %q?", near[0])
+			}
+			return errors.New("unknown command")
 		},
-		RunE:             func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
-		PersistentPreRun: func(*cobra.Command, []string) { understood = true },
-		SilenceErrors:    true,
-		SilenceUsage:     true,
+		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		SuggestionsMinimumDistance: 2,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
 	}
-	root.AddCommand(conformCommand())
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := cmd.ValidateFlagGroups()
+		understood = err == nil
+		return err
+	}
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one value on each line")
+	for _, cmd := range []*cobra.Command{a.scheduleCommand(), a.cancelCommand(), a.workCommand(), a.lsCommand(), a.statsCommand(), a.deadCommand(), a.doctorCommand()} {
+		a.addBackendFlags(cmd)
+		root.AddCommand(cmd)
+	}
+	root.AddCommand(a.conformCommand(), a.benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -56,13 +80,24 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (exitCode
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(stderr, "tarry:", strings.TrimPrefix(err.Error(), "tarry: "))
-	switch {
-	case !understood:
+	for line := range strings.Lines(err.Error()) {
+		fmt.Fprintln(stderr, "tarry:", escape(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "tarry: ")))
+	}
+	if !understood {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
 		return exitUsage
+	}
+	return exitCodeOf(err)
+}
+
+func exitCodeOf(err error) int {
+	switch {
 	case errors.Is(err, tarry.ErrInvalid):
 		return exitUsage
+	case errors.Is(err, tarry.ErrUnsupported):
+		return exitUnsupported
+	case errors.Is(err, tarry.ErrNotFound), errors.Is(err, tarry.ErrRunning), errors.Is(err, tarry.ErrExists):
+		return exitState
 	}
 	return exitFailure
 }

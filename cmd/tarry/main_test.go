@@ -32,9 +32,11 @@ type result struct {
 	stdout, stderr string
 }
 
-func tarryCommand(ctx context.Context, args ...string) result {
+func tarryCommand(ctx context.Context, args ...string) result { return withInput(ctx, "", args...) }
+
+func withInput(ctx context.Context, stdin string, args ...string) result {
 	var stdout, stderr strings.Builder
-	code := run(ctx, args, &stdout, &stderr)
+	code := run(ctx, args, strings.NewReader(stdin), &stdout, &stderr)
 	return result{code, stdout.String(), stderr.String()}
 }
 
@@ -88,6 +90,12 @@ func TestBadUsage(t *testing.T) {
 		{"conform", "--nosuch", "memory://"},
 		{"conform", "nosuch://u:hunter2@localhost"},
 		{"redis://u:hunter2@localhost"},
+		{"stats", "redis://u:hunter2@localhost"},
+		{"schedule", "--at", "2027-01-31 10:00"},
+		{"schedule", "--in", "1s", "--file", "tasks.csv"},
+		{"work", "-u", "memory://", "--", "no-such-program"},
+		{"dead", "revive", "-u", "memory://"},
+		{"bench", "--workloads", "nosuch", "memory://"},
 	} {
 		got := tarryCommand(t.Context(), args...)
 		if got.code != exitUsage || got.stderr == "" || strings.Contains(got.stdout+got.stderr, "hunter2") {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/internal/alarm"
+	"github.com/tarry-go/tarry/internal/doctor"
 )
 
 // A Store is one database's way with the task table.
@@ -46,6 +47,7 @@ type Store interface {
 	// other writers, so that the call should be made again.
 	Contended(err error) bool
 
+	Examine(ctx context.Context) ([]doctor.Finding, error)
 	Drop(ctx context.Context) error
 	Close() error
 }

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry"
+)
+
+func (a *app) deadCommand() *cobra.Command {
+	var limit uint
+	cmd := &cobra.Command{
+		Use:     "dead",
+		Short:   "List, revive or discard dead tasks",
+		Example: "  tarry dead -q close\n  tarry dead revive -q close order-42\n  tarry dead discard -q close --all",
+		Args:    noArguments,
+		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, _ []string) error {
+			tasks := a.newListing("ID", "KEY", "DIED", "ATTEMPT", "REASON")
+			more, err := eachListed(int(limit), a.deadPages(ctx, s), func(t tarry.DeadTask) error {
+				return addRow(tasks, deadView(t, "dead"), t.ID, t.Key, stamp(t.DiedAt), strconv.Itoa(t.Attempt), excerpt(t.Reason))
+			})
+			return a.endListing(tasks, "dead tasks", more, err)
+		}),
+	}
+	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
+	cmd.AddCommand(
+		a.deadAction("revive", "revived", "Run dead tasks again, now and from attempt 1", tarry.Revive),
+		a.deadAction("discard", "discarded", "Delete dead tasks", tarry.Discard),
+	)
+	return cmd
+}
+
+func (a *app) deadPages(ctx context.Context, s tarry.Scheduler) func(tarry.Page) ([]tarry.DeadTask, string, error) {
+	return func(p tarry.Page) ([]tarry.DeadTask, string, error) { return tarry.ListDead(ctx, s, a.queue, p) }
+}
+
+func deadView(t tarry.DeadTask, state string) taskView {
+	view := viewOf(t.Task)
+	view.State, view.Attempt, view.Key, view.DiedAt, view.Reason = state, t.Attempt, t.Key, t.DiedAt.UTC(), t.Reason
+	return view
+}
+
+func (a *app) deadAction(verb, done, short string, act func(context.Context, tarry.Scheduler, ...tarry.DeadTask) error) *cobra.Command {
+	var all, byKey bool
+	cmd := &cobra.Command{
+		Use:     verb + " {ID... | --key KEY... | --all}",
+		Short:   short,
+		Example: "  tarry dead " + verb + " -q close order-42",
+		Args: func(_ *cobra.Command, names []string) error {
+			if all == (len(names) > 0) {
+				return errors.New("name some tasks, or give --all")
+			}
+			return nil
+		},
+		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, names []string) error {
+			// They are all chosen first, or one that died again would be revived for ever.
+			chosen, errs := a.chooseDead(ctx, s, names, byKey)
+			results := a.newListing("ID", "KEY", "RESULT")
+			for some := range slices.Chunk(chosen, pageSize) {
+				err := act(ctx, s, some...)
+				each, _ := errors.AsType[*tarry.BatchError](err)
+				for i, t := range some {
+					switch {
+					case each != nil && each.Errs[i] != nil:
+						errs = append(errs, fmt.Errorf("%w: %q stays dead", each.Errs[i], t.ID))
+					case each != nil || err == nil:
+						errs = append(errs, addRow(results, deadView(t, done), t.ID, t.Key, done))
+					case i == 0:
+						errs = append(errs, err)
+					}
+				}
+			}
+			return a.endListing(results, "dead tasks", false, errors.Join(errs...))
+		}),
+	}
+	cmd.Flags().BoolVar(&all, "all", false, "every dead task of the queue")
+	cmd.Flags().BoolVar(&byKey, "key", false, "the arguments are keys, which tell apart tasks with one ID")
+	return cmd
+}
+
+// chooseDead returns the tasks that have the names, or all if there are none.
+func (a *app) chooseDead(ctx context.Context, s tarry.Scheduler, names []string, byKey bool) (chosen []tarry.DeadTask, errs []error) {
+	found := map[string]bool{}
+	_, err := eachListed(0, a.deadPages(ctx, s), func(t tarry.DeadTask) error {
+		name := t.ID
+		if byKey {
+			name = t.Key
+		}
+		if len(names) == 0 || slices.Contains(names, name) {
+			chosen, found[name] = append(chosen, t), true
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, []error{err}
+	}
+	for _, name := range names {
+		if !found[name] {
+			errs = append(errs, fmt.Errorf("%w: %q is not among the dead", tarry.ErrNotFound, name))
+		}
+	}
+	return chosen, errs
+}

@@ -1,0 +1,118 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry"
+)
+
+const pageSize = 1000
+
+// eachListed shows visit up to limit items of a listing, or all for zero.
+func eachListed[T any](limit int, list func(tarry.Page) ([]T, string, error), visit func(T) error) (more bool, err error) {
+	for page, seen := (tarry.Page{}), 0; ; {
+		if page.Limit = pageSize; limit > 0 {
+			page.Limit = min(pageSize, limit-seen)
+		}
+		var items []T
+		items, page.After, err = list(page)
+		for i := 0; err == nil && i < len(items); i++ {
+			err = visit(items[i])
+		}
+		if seen += len(items); err != nil || page.After == "" || seen == limit {
+			return page.After != "", err
+		}
+	}
+}
+
+// endListing says on standard error what the table alone would not.
+func (a *app) endListing(l *listing, what string, more bool, err error) error {
+	err = errors.Join(err, l.flush())
+	switch {
+	case err == nil && more:
+		fmt.Fprintln(a.stderr, "There are more; --limit 0 lists all.")
+	case err == nil && !a.json && l.heading != "":
+		fmt.Fprintf(a.stderr, "The queue %s has no %s.\n", a.queueName(), what)
+	}
+	return err
+}
+
+func (a *app) lsCommand() *cobra.Command {
+	var limit uint
+	cmd := &cobra.Command{
+		Use:     "ls [ID...]",
+		Short:   "List pending tasks, soonest first, or show some by ID",
+		Example: "  tarry ls -q close\n  tarry ls -q close --json order-42",
+		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, ids []string) error {
+			tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD")
+			show := func(t tarry.StoredTask) error {
+				view := viewOf(t.Task)
+				view.State, view.Attempt = stateOf(t), t.Attempt
+				return addRow(tasks, view, t.ID, view.State, stamp(t.At), time.Until(t.At).Round(time.Second).String(), strconv.Itoa(t.Attempt), excerpt(string(t.Payload)))
+			}
+			if len(ids) == 0 {
+				more, err := eachListed(int(limit), func(p tarry.Page) ([]tarry.StoredTask, string, error) { return tarry.List(ctx, s, a.queue, p) }, show)
+				return a.endListing(tasks, "pending tasks", more, err)
+			}
+			var errs []error
+			for _, id := range ids {
+				if t, err := tarry.Get(ctx, s, a.queue, id); err != nil {
+					errs = append(errs, fmt.Errorf("%w: %q", err, id))
+				} else {
+					errs = append(errs, show(t))
+				}
+			}
+			return errors.Join(append(errs, tasks.flush())...)
+		}),
+	}
+	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
+	return cmd
+}
+
+func stateOf(t tarry.StoredTask) string {
+	switch {
+	case t.Err != nil:
+		return "undecodable"
+	case t.Running:
+		return "running"
+	}
+	return "pending"
+}
+
+func (a *app) statsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "stats",
+		Short:   "Count the tasks of every queue, or of one",
+		Example: "  tarry stats\n  tarry stats -q close --json",
+		Args:    noArguments,
+		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, _ []string) (err error) {
+			var queues []string
+			if a.queue == "" {
+				if queues, err = tarry.Queues(ctx, s); err != nil {
+					return err
+				}
+			}
+			if len(queues) == 0 {
+				queues = []string{a.queueName()}
+			}
+			counts := a.newListing("QUEUE", "PENDING", "OVERDUE", "OLDEST OVERDUE", "RUNNING", "DEAD")
+			for i := 0; err == nil && i < len(queues); i++ {
+				row := struct {
+					Queue string `json:"queue"`
+					tarry.QueueStats
+				}{Queue: queues[i]}
+				if row.QueueStats, err = tarry.Stats(ctx, s, row.Queue); err == nil {
+					err = addRow(counts, row, row.Queue, strconv.Itoa(row.Pending), strconv.Itoa(row.Overdue),
+						row.OldestOverdue.Round(time.Millisecond).String(), strconv.Itoa(row.Running), strconv.Itoa(row.Dead))
+				}
+			}
+			return errors.Join(err, counts.flush())
+		}),
+	}
+}

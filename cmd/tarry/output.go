@@ -1,0 +1,117 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/tarry-go/tarry"
+)
+
+// escape leaves nothing in a text that a terminal would act on.
+func escape(text string) string {
+	var out strings.Builder
+	for len(text) > 0 {
+		r, size := utf8.DecodeRuneInString(text)
+		if unicode.IsPrint(r) && r != utf8.RuneError {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
+		}
+		text = text[size:]
+	}
+	return out.String()
+}
+
+// excerpt is for a table's cell.
+func excerpt(text string) string {
+	const limit = 60
+	if runes := []rune(escape(text[:min(len(text), 4*limit+4)])); len(runes) > limit {
+		return string(runes[:limit-3]) + "..."
+	}
+	return escape(text)
+}
+
+// writeJSON also escapes the control characters that JSON allows raw.
+func writeJSON[T any](out io.Writer, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	var line strings.Builder
+	for _, r := range string(data) {
+		if unicode.IsPrint(r) {
+			line.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&line, `\u%04x`, unit)
+		}
+	}
+	_, err = fmt.Fprintln(out, line.String())
+	return err
+}
+
+// A listing prints a table, or with --json a line for each row.
+type listing struct {
+	json    bool
+	out     io.Writer
+	table   *tabwriter.Writer
+	heading string // until it is printed
+}
+
+func (a *app) newListing(heading ...string) *listing {
+	return &listing{json: a.json, out: a.stdout, table: tabwriter.NewWriter(a.stdout, 0, 0, 2, ' ', 0), heading: strings.Join(heading, "\t") + "\n"}
+}
+
+func addRow[T any](l *listing, value T, cells ...string) error {
+	if l.json {
+		return writeJSON(l.out, value)
+	}
+	for i, cell := range cells {
+		cells[i] = escape(cell)
+	}
+	_, err := fmt.Fprintln(l.table, l.heading+strings.Join(cells, "\t"))
+	l.heading = ""
+	return err
+}
+
+func (l *listing) flush() error { return l.table.Flush() }
+
+// A taskView is a task in JSON. Bytes that are not UTF-8 go in base64.
+type taskView struct {
+	Queue         string            `json:"queue"`
+	ID            string            `json:"id,omitempty"`
+	IDBase64      []byte            `json:"id_base64,omitempty"`
+	At            time.Time         `json:"at,omitzero"`
+	Delay         tarry.Duration    `json:"delay,omitzero"`
+	Payload       string            `json:"payload,omitempty"`
+	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
+	Headers       map[string]string `json:"headers,omitempty"`
+
+	State   string    `json:"state,omitempty"`
+	Attempt int       `json:"attempt,omitempty"`
+	Key     string    `json:"key,omitempty"`
+	DiedAt  time.Time `json:"died_at,omitzero"`
+	Reason  string    `json:"reason,omitempty"`
+}
+
+func viewOf(t tarry.Task) taskView {
+	v := taskView{Queue: t.Queue, ID: t.ID, At: t.At.UTC(), Delay: tarry.Duration(t.Delay), Payload: string(t.Payload), Headers: t.Headers}
+	if !utf8.ValidString(t.ID) {
+		v.ID, v.IDBase64 = "", []byte(t.ID)
+	}
+	if !utf8.Valid(t.Payload) {
+		v.Payload, v.PayloadBase64 = "", t.Payload
+	}
+	return v
+}
+
+func stamp(t time.Time) string { return t.Local().Format("2006-01-02T15:04:05.000Z07:00") }

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/taskfile"
+)
+
+const scheduleHelp = `Schedule one task from flags, or many from a file.
+
+A file is JSON Lines, or CSV with a heading. Its fields are id, queue, at, delay,
+payload, headers, if_exists, id_base64 and payload_base64; in CSV, header.NAME too.
+It is checked whole before any task is stored. Standard input cannot be, so there
+the tasks before a bad line are stored.`
+
+type scheduleFlags struct {
+	id, at, payload, ifExists, file, zone string
+	in                                    durationFlag
+	headers                               []string
+	dryRun                                bool
+}
+
+func (a *app) scheduleCommand() *cobra.Command {
+	var f scheduleFlags
+	cmd := &cobra.Command{
+		Use:   "schedule",
+		Short: "Schedule one task, or many from a file",
+		Long:  scheduleHelp,
+		Example: `  tarry schedule -q close --id order-42 --in 30m --payload '{"order":42}'
+  tarry schedule --at "2027-01-31 09:00" --zone Europe/Berlin --payload - < body.json
+  tarry schedule --file orders.csv`,
+		Args: noArguments,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			opts, err := f.options(a.queue)
+			if err != nil {
+				return err
+			}
+			schedule := func(ctx context.Context, s tarry.Scheduler, _ []string) error {
+				return a.scheduleFile(ctx, s, f.file, opts)
+			}
+			if f.file == "" {
+				task, err := f.task(a.stdin, opts)
+				if err != nil {
+					return err
+				} else if f.dryRun {
+					return writeJSON(a.stdout, viewOf(task))
+				}
+				schedule = func(ctx context.Context, s tarry.Scheduler, _ []string) error { return a.scheduleOne(ctx, s, task) }
+			} else if f.dryRun {
+				return a.readFile(f.file, opts, func(t tarry.Task) error { return writeJSON(a.stdout, viewOf(t)) })
+			}
+			return a.withScheduler(schedule)(cmd, args)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&f.id, "id", "", "the task's `ID` (default: a new one)")
+	flags.Var(&f.in, "in", "its delay, such as 30m or 2d")
+	flags.StringVar(&f.at, "at", "", "its due `TIME`")
+	flags.StringVarP(&f.payload, "payload", "p", "", "its payload, or - for standard input")
+	flags.StringArrayVarP(&f.headers, "header", "H", nil, "one of its headers, as `NAME=VALUE`")
+	flags.StringVar(&f.ifExists, "if-exists", "", "replace or keep a pending task with its ID")
+	flags.StringVarP(&f.file, "file", "f", "", "a `FILE` of tasks, or - for standard input")
+	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times that have none, such as UTC, Local or Europe/Berlin")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the tasks as JSON, and store nothing")
+	cmd.MarkFlagsMutuallyExclusive("at", "in")
+	for _, name := range []string{"id", "in", "at", "payload", "header", "if-exists"} {
+		cmd.MarkFlagsMutuallyExclusive("file", name)
+	}
+	return cmd
+}
+
+func (f scheduleFlags) options(queue string) (opts taskfile.Options, err error) {
+	if opts.Queue = queue; f.zone != "" {
+		if opts.Zone, err = time.LoadLocation(f.zone); err != nil {
+			return opts, usageError("--zone: %v", err)
+		}
+	}
+	return opts, nil
+}
+
+func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Task, err error) {
+	t = tarry.Task{Queue: cmp.Or(opts.Queue, "default"), ID: f.id, Delay: time.Duration(f.in), Payload: []byte(f.payload), Headers: map[string]string{}}
+	if f.at != "" {
+		if t.At, err = taskfile.ParseTime(f.at, opts.Zone); err != nil {
+			return t, usageError("--at: %v", err)
+		}
+	}
+	if t.IfExists, err = taskfile.ParseIfExists(f.ifExists); err != nil {
+		return t, usageError("flag: %v", err)
+	}
+	for _, header := range f.headers {
+		name, value, ok := strings.Cut(header, "=")
+		if !ok {
+			return t, usageError("--header: write it as NAME=VALUE")
+		}
+		t.Headers[name] = value
+	}
+	if f.payload == "-" {
+		t.Payload, err = io.ReadAll(io.LimitReader(stdin, 64<<20)) // Schedule names the real limit
+	}
+	return t, err
+}
+
+func (a *app) scheduleOne(ctx context.Context, s tarry.Scheduler, task tarry.Task) error {
+	task, err := s.Schedule(ctx, task)
+	if err != nil {
+		return err
+	}
+	if a.json {
+		return writeJSON(a.stdout, viewOf(task))
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s is due at %s\n", escape(task.ID), stamp(task.At))
+	return err
+}

@@ -1,0 +1,77 @@
+// Package doctor is how a backend reports on what its guarantees rest on.
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Patient is a backend that can examine its server.
+type Patient interface {
+	// Examine checks the server, and what it keeps for the queues. It reports
+	// what it has found even if an error then stops it.
+	Examine(ctx context.Context, queues []string) ([]Finding, error)
+}
+
+// A Status is how bad a finding is.
+type Status string
+
+// The statuses.
+const (
+	OK      Status = "ok"
+	Unknown Status = "unknown" // the server would not say
+	Warning Status = "warning" // a guarantee holds in fewer cases than it could
+	Failure Status = "failure" // a guarantee does not hold
+)
+
+// A Finding is the result of one check.
+type Finding struct {
+	Check  string `json:"check"`
+	Status Status `json:"status"`
+	Found  string `json:"found"`
+	Fix    string `json:"fix,omitempty"`
+}
+
+// Check returns a finding that is OK if good, and otherwise has a status and a fix.
+func Check(check, found string, good bool, otherwise Status, fix string) Finding {
+	if good {
+		return Finding{Check: check, Status: OK, Found: found}
+	}
+	return Finding{Check: check, Status: otherwise, Found: found, Fix: fix}
+}
+
+const versionCheck = "version"
+
+// Version compares dotted numbers, and ignores what follows them.
+func Version(product, have, least string) Finding {
+	numbers := func(version string) (parts []int) {
+		end := strings.IndexFunc(version+" ", func(r rune) bool { return r != '.' && (r < '0' || r > '9') })
+		for part := range strings.SplitSeq(version[:end], ".") {
+			n, _ := strconv.Atoi(part) // nothing counts as zero
+			parts = append(parts, n)
+		}
+		return parts
+	}
+	return Check(versionCheck, product+" "+have, slices.Compare(numbers(have), numbers(least)) >= 0, Failure, "upgrade to "+least+" or later")
+}
+
+// VersionIn returns the server's version, or "".
+func VersionIn(findings []Finding) string {
+	if i := slices.IndexFunc(findings, func(f Finding) bool { return f.Check == versionCheck && f.Status != Unknown }); i >= 0 {
+		return findings[i].Found
+	}
+	return ""
+}
+
+// Skew judges a reading of the server's clock that was asked for at sent, and has
+// just come.
+func Skew(server, sent time.Time) Finding {
+	const tolerance = 100 * time.Millisecond
+	skew := max(0, sent.Sub(server), time.Until(server)).Round(time.Millisecond)
+	return Check("clock", fmt.Sprintf("%v from this machine's", skew), skew <= tolerance, Warning,
+		"run NTP on servers, producers and workers; a task is as late as its worker's clock is slow")
+}
