@@ -13,6 +13,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"regexp"
+	"runtime/pprof"
 	"slices"
 	"strings"
 
@@ -40,7 +41,19 @@ func run(ctx context.Context) error {
 		return nil
 	})
 	only, out := flag.String("subjects", "", "a pattern for their names"), flag.String("out", "tarry-bench", "the report's directory")
+	profile := flag.String("cpuprofile", "", "a file for the CPU profile")
 	flag.Parse()
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	wanted, patternErr := regexp.Compile(*only)
 	scratch, dirErr := os.MkdirTemp("/var/tmp", "tarry-compare")
 	if err := errors.Join(patternErr, dirErr); err != nil {

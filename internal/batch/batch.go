@@ -3,6 +3,7 @@
 package batch
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
@@ -55,7 +56,28 @@ func (q *Queue[T]) drain() {
 			return
 		}
 		q.flushers.Done()
+		q.gather(len(items))
 	}
+}
+
+// gather yields to the callers that a flush has just answered, for as long as they
+// keep coming back. Otherwise they would split into two halves that take turns,
+// and each call to the server would carry half of what it could.
+func (q *Queue[T]) gather(answered int) {
+	const patience, plenty = 8, 128 // yields with nobody new; items
+	count := q.count()
+	for want, idle := min(count+answered, plenty), 0; want > 1 && count < want && idle < patience; idle++ {
+		runtime.Gosched()
+		if now := q.count(); now > count {
+			count, idle = now, 0
+		}
+	}
+}
+
+func (q *Queue[T]) count() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return len(q.waiting)
 }
 
 func (q *Queue[T]) next() []T {

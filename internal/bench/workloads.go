@@ -71,12 +71,12 @@ func steady(t *trial) error {
 // leadFor measures how far ahead n tasks must be due for all to be stored first.
 func (t *trial) leadFor() (func(n int) time.Duration, error) {
 	const sample = 4 * batchSize
-	if err := t.Schedule(t.ctx, t.distant(1)...); err != nil {
-		return nil, err
-	}
-	began := time.Now()
-	err := t.scheduleAll(t.distant(sample))
+	w, began := t.expect(sample, func(int) time.Duration { return 500 * time.Millisecond }), time.Now()
+	err := t.scheduleAll(w.tasks)
 	each := time.Since(began) / sample
+	if err == nil {
+		_, err = t.await(w)
+	}
 	return func(n int) time.Duration { return 1500*time.Millisecond + 2*time.Duration(n)*each }, err
 }
 

@@ -31,11 +31,11 @@ func (w *worker) attempt(ctx context.Context, j *job) {
 	var err error
 	var ended func(backend.Outcome, error)
 	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
-			outcome = w.judge(ctx, j.claim, err)
-		} else if outcome.Action == 0 {
+		if outcome.Action == 0 {
 			err = errors.New("the handler called runtime.Goexit")
+			if p := recover(); p != nil {
+				err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
+			}
 			outcome = w.judge(ctx, j.claim, err)
 		}
 		w.conclude(ctx, j, outcome, err, ended)
@@ -63,14 +63,24 @@ func (w *worker) attempt(ctx context.Context, j *job) {
 // conclude calls the user's hooks, and settles the job however they end.
 func (w *worker) conclude(ctx context.Context, j *job, outcome backend.Outcome, err error, ended func(backend.Outcome, error)) {
 	defer func() {
-		if p := recover(); p != nil {
-			w.logger.Error("tarry: a hook panicked", "id", j.claim.ID, "panic", p, "stack", string(debug.Stack()))
-		}
+		j.cancel(nil)
 		w.mu.Lock()
+		if j.watch != nil {
+			j.watch.Stop()
+		}
 		w.running--
 		w.settle(j, outcome)
 		w.mu.Unlock()
 		w.dispatch()
+		w.handlers.Done()
+	}()
+	if ended == nil && outcome.Action != backend.Dead {
+		return
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			w.logger.Error("tarry: a hook panicked", "id", j.claim.ID, "panic", p, "stack", string(debug.Stack()))
+		}
 	}()
 	if ended != nil {
 		ended(outcome, err)

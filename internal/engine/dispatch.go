@@ -63,21 +63,44 @@ func (w *worker) releaseHeldFor(age time.Duration) {
 	}
 }
 
+// watchAfter spares a quick handler the goroutine that would watch its claim.
+const watchAfter = 10 * time.Millisecond
+
+// start prefers a goroutine that has run a handler before, since growing a new
+// one's stack is a fifth of the cost of a short task.
 func (w *worker) start(j *job) {
-	ctx, cancel := context.WithCancelCause(w.base)
-	j.cancel = cancel
+	j.ctx, j.cancel = context.WithCancelCause(w.base)
 	w.running++
-	w.handlers.Go(func() {
-		defer cancel(nil)
-		w.attempt(ctx, j)
-	})
+	w.handlers.Add(1)
+	select {
+	case w.toSpare <- j:
+	default:
+		go w.serve(j)
+	}
 	if j.claim.Lost != nil {
-		go func() {
+		j.watch = time.AfterFunc(watchAfter, func() {
 			select {
 			case <-j.claim.Lost:
-				cancel(errClaimLost)
-			case <-ctx.Done():
+				j.cancel(errClaimLost)
+			case <-j.ctx.Done():
 			}
-		}()
+		})
+	}
+}
+
+func (w *worker) serve(j *job) {
+	const maxSpare = 256
+	for {
+		w.attempt(j.ctx, j)
+		if w.spare.Add(1) > maxSpare {
+			w.spare.Add(-1)
+			return
+		}
+		select {
+		case j = <-w.toSpare:
+			w.spare.Add(-1)
+		case <-w.taking.Done():
+			return
+		}
 	}
 }

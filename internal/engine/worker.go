@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -47,7 +48,9 @@ type job struct {
 	entry    *timeheap.Entry[*job] // set while held
 	since    time.Time             // when the lease last began
 	lapsed   bool
-	cancel   context.CancelCauseFunc // set once running
+	ctx      context.Context // this and the next two are set once running
+	cancel   context.CancelCauseFunc
+	watch    *time.Timer
 	settling bool
 }
 
@@ -66,6 +69,8 @@ type worker struct {
 	outcomes *batch.Queue[settlement]
 	handlers sync.WaitGroup
 	roomMade chan struct{}
+	toSpare  chan *job // idle goroutines wait on it
+	spare    atomic.Int64
 
 	mu        sync.Mutex
 	jobs      map[*job]struct{} // in every stage
@@ -84,6 +89,7 @@ func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker 
 		handler:  handler,
 		logger:   e.logger.With("queue", queue),
 		roomMade: make(chan struct{}, 1),
+		toSpare:  make(chan *job),
 		jobs:     map[*job]struct{}{},
 	}
 }

@@ -23,6 +23,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -81,12 +82,25 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 	if err != nil {
 		return nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
 	}
-	db := sql.OpenDB(connector)
+	db := sql.OpenDB(readCommitted{connector})
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
 	s := newStore(db, config)
 	s.owned = true
 	return start(ctx, s, config)
+}
+
+// readCommitted spares each transaction the round trip of asking for that.
+type readCommitted struct{ driver.Connector }
+
+func (c readCommitted) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if session, ok := conn.(driver.ExecerContext); ok && err == nil {
+		if _, err = session.ExecContext(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", nil); err != nil {
+			return nil, errors.Join(err, conn.Close())
+		}
+	}
+	return conn, err
 }
 
 func start(ctx context.Context, s *store, config polling.Config) (backend.Backend, error) {

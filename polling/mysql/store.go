@@ -32,6 +32,9 @@ func newStore(db *sql.DB, config polling.Config) *store {
 
 // transact avoids the gap locks of REPEATABLE READ, which deadlock with inserts.
 func (s *store) transact(ctx context.Context, f func(*sql.Tx) error) error {
+	if s.owned {
+		return scanner.Transact(ctx, s.db, nil, f)
+	}
 	return scanner.Transact(ctx, s.db, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, f)
 }
 

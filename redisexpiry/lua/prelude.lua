@@ -27,8 +27,12 @@ local function enqueue(entries)
 	if #entries == 0 then return end
 	local before = first(due)
 	redis.call('ZADD', due, unpack(entries))
-	local after = first(due)
-	if not before or tonumber(after) < tonumber(before) then arm(after) end
+	local earliest, lowest = nil, before and tonumber(before) or math.huge
+	for i = 1, #entries, 2 do
+		local score = tonumber(entries[i])
+		if score < lowest then earliest, lowest = entries[i], score end
+	end
+	if earliest then arm(earliest) end
 end
 
 local function unclaim(ids)

@@ -19,8 +19,8 @@ for i = 3, #ARGV, 3 do
 end
 if n == 0 then return kept end
 
--- A full server refuses only a script's first write, so that one must add.
-redis.call('HSET', tasks, unpack(fields))
-if redis.call('EXISTS', claims) == 1 then unclaim(ids) end
+-- A full server refuses only a script's first write, so that one must add. Only
+-- an ID that was known can be claimed.
+if redis.call('HSET', tasks, unpack(fields)) < n then unclaim(ids) end
 enqueue(entries)
 return keep and remember(kept) or kept

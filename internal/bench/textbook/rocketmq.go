@@ -23,9 +23,10 @@ import (
 
 var levelSeconds = []float64{1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200}
 
-// nextLevelUp sends each task once, on the shortest level that is long enough.
+// nextLevelUp sends each task once, on the shortest level that is long enough. It
+// cannot aim a burst at one instant.
 func nextLevelUp(url string) bench.Subject {
-	return bench.Subject{Name: "RocketMQ, the next level up", Only: withRates, Open: func(ctx context.Context, _ int) (bench.System, error) {
+	return bench.Subject{Name: "RocketMQ, the next level up", Only: []string{"steady", "schedule", "batch"}, Open: func(ctx context.Context, _ int) (bench.System, error) {
 		cluster, err := dsn.ParseCluster(url, "9876")
 		if err != nil {
 			return nil, err
