@@ -26,6 +26,7 @@ type ledger struct {
 	mu        sync.Mutex
 	shares    map[tenure]*share
 	entries   map[uint64]*entry
+	seen      memory
 	bytes     int
 	lastToken uint64
 	unsaved   bool
@@ -38,7 +39,6 @@ type tenure interface{ IsDroppd() bool }
 type share struct {
 	tenure
 	lost chan struct{}
-	seen memory
 }
 
 func (s *share) isLost() bool { return s.IsDroppd() }
@@ -52,11 +52,12 @@ type pull struct {
 // An entry is a task that has been pulled.
 type entry struct {
 	codec.Leg
-	record backend.Record
-	err    error
-	final  bool // it is the worker's to hold, and not to send on
-	token  uint64
-	pull   *pull
+	record   backend.Record
+	err      error
+	final    bool // it is the worker's to hold, and not to send on
+	token    uint64
+	sighting sighting
+	pull     *pull
 }
 
 // nextTurn returns a copy for a retry or a release, which is no repeat of e.
@@ -78,6 +79,7 @@ func (l *ledger) open(queue string, request *mq.ConsumeRequest, hold time.Durati
 	defer l.mu.Unlock()
 	p := &pull{request: request, share: l.shares[request.GetPQ()]}
 	if p.share == nil {
+		l.voidLost() // what they left unfinished is about to come again
 		p.share = &share{tenure: request.GetPQ(), lost: make(chan struct{})}
 		l.shares[p.share.tenure] = p.share
 	}
@@ -85,7 +87,7 @@ func (l *ledger) open(queue string, request *mq.ConsumeRequest, hold time.Durati
 	for _, message := range request.GetMsgList() {
 		for _, e := range unpack(queue, message.Body) {
 			e.final = e.record.At.Sub(now) < hold
-			if e.err == nil && p.share.seen.recognises(e, now) {
+			if e.err == nil && l.seen.recognises(e, now) {
 				continue
 			}
 			l.lastToken++
@@ -149,11 +151,17 @@ func (l *ledger) forget(e *entry) {
 	}
 }
 
-// review voids the tasks of message queues that have gone to other workers, and
-// reports whether there is progress to save.
+// review reports whether there is progress to save.
 func (l *ledger) review() (unsaved bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.voidLost()
+	unsaved, l.unsaved = l.unsaved, false
+	return unsaved
+}
+
+// voidLost gives up the tasks of message queues that the worker no longer has.
+func (l *ledger) voidLost() {
 	for _, s := range l.shares {
 		if !s.isLost() {
 			continue
@@ -163,11 +171,10 @@ func (l *ledger) review() (unsaved bool) {
 		for _, e := range l.entries {
 			if e.pull.share == s {
 				l.forget(e)
+				l.seen.forget(e.sighting)
 			}
 		}
 	}
-	unsaved, l.unsaved = l.unsaved, false
-	return unsaved
 }
 
 func (l *ledger) awaitRoom(ctx context.Context) error {

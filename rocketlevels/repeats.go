@@ -5,9 +5,8 @@ import (
 	"time"
 )
 
-// A memory holds the recent hops of one share. It is safe to drop a repeat of
-// one: the first copy is earlier in the same message queue, so the saved offset
-// cannot pass the repeat before the first is finished.
+// A memory holds the hops that a worker has lately seen. It is safe to drop a repeat
+// of one: the first copy is finished, or else holds back its own offset.
 type memory struct {
 	recent, older map[sighting]struct{}
 	since         time.Time
@@ -21,11 +20,12 @@ type sighting struct {
 // recognises notes e. Copies that have taken different levels since they forked
 // have different hop numbers, and so the last hop is known by none.
 func (m *memory) recognises(e *entry, now time.Time) bool {
-	const generationSize, generationAge = 32 << 10, 5 * time.Minute
+	const generationSize, generationAge = 128 << 10, 5 * time.Minute
 	key := sighting{e.Identity, e.Turn, e.Hop}
 	if e.final {
 		key.hop = math.MaxUint32
 	}
+	e.sighting = key
 	_, recent := m.recent[key]
 	if _, older := m.older[key]; recent || older {
 		return true
@@ -35,4 +35,9 @@ func (m *memory) recognises(e *entry, now time.Time) bool {
 	}
 	m.recent[key] = struct{}{}
 	return false
+}
+
+func (m *memory) forget(key sighting) {
+	delete(m.recent, key)
+	delete(m.older, key)
 }

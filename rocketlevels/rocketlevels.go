@@ -99,7 +99,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-"}
+	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", sending: make(chan struct{}, maxSending)}
 	if err := b.connect(); err != nil {
 		return nil, describe("connect", err)
 	}
@@ -115,6 +115,7 @@ type broker struct {
 	config  Config
 	planner planner
 	prefix  string
+	sending chan struct{}
 }
 
 // The kinds of name that a queue has on the broker.

@@ -23,6 +23,9 @@ const (
 	// lanes is how many of a topic's message queues can be used. A topic that
 	// the broker creates for this client has four.
 	lanes = 16
+	// maxSending bounds the sends inside the client, which cannot be given up. In an
+	// outage they would pile up, and all arrive after their callers had repeated them.
+	maxSending = 64
 	// parcelBytes is where a message is closed, though one task may be larger.
 	parcelBytes = 64 << 10
 )
@@ -98,7 +101,26 @@ var sendStatuses = map[primitive.SendStatus]string{
 // sendMessage keeps ctx from the client, which ignores it while it finds a route,
 // and closes the shared connection if it ends during a write.
 func (b *broker) sendMessage(ctx context.Context, m *primitive.Message) error {
-	result, err := retry.Abandonable(ctx, func() (*primitive.SendResult, error) { return b.producer.SendSync(context.WithoutCancel(ctx), m) })
+	select {
+	case b.sending <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	outcome := make(chan error, 1)
+	go func() {
+		defer func() { <-b.sending }()
+		outcome <- b.sendSync(context.WithoutCancel(ctx), m)
+	}()
+	select {
+	case err := <-outcome:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (b *broker) sendSync(ctx context.Context, m *primitive.Message) error {
+	result, err := b.producer.SendSync(ctx, m)
 	switch {
 	case err != nil:
 		return b.explain(ctx, m.Topic, err)
