@@ -163,13 +163,13 @@ func (b *slowFirstPut) Put(ctx context.Context, records []backend.Record) []erro
 
 func TestAnAbandonedScheduleUndoesNoLaterWrite(t *testing.T) {
 	later := tarry.Task{ID: "order", Payload: []byte("new"), Delay: time.Hour}
-	for want, write := range map[string]func(context.Context, tarry.Scheduler) error{
-		"new": func(ctx context.Context, s tarry.Scheduler) error { _, err := s.Schedule(ctx, later); return err },
-		"new ": func(ctx context.Context, s tarry.Scheduler) error {
+	for name, write := range map[string]func(context.Context, tarry.Scheduler) error{
+		"Schedule": func(ctx context.Context, s tarry.Scheduler) error { _, err := s.Schedule(ctx, later); return err },
+		"ScheduleBatch": func(ctx context.Context, s tarry.Scheduler) error {
 			_, err := s.ScheduleBatch(ctx, []tarry.Task{later})
 			return err
 		},
-		"": func(ctx context.Context, s tarry.Scheduler) error { return s.Cancel(ctx, "", "order") },
+		"Cancel": func(ctx context.Context, s tarry.Scheduler) error { return s.Cancel(ctx, "", "order") },
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			store := memory.New()
@@ -181,8 +181,8 @@ func TestAnAbandonedScheduleUndoesNoLaterWrite(t *testing.T) {
 			}
 			tarrytest.Must(t, write(t.Context(), s))
 			time.Sleep(time.Minute)
-			if got, _ := tarry.Get(t.Context(), tarrytest.New(t, store), "", "order"); string(got.Payload) != strings.TrimSpace(want) {
-				t.Errorf("the stored task is %q, want %q", got.Payload, want)
+			if got, _ := tarry.Get(t.Context(), tarrytest.New(t, store), "", "order"); (string(got.Payload) == "new") == (name == "Cancel") || string(got.Payload) == "old" {
+				t.Errorf("after %s the stored task is %q", name, got.Payload)
 			}
 		})
 	}

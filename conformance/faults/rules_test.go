@@ -2,7 +2,7 @@ package faults
 
 import (
 	"errors"
-	"strings"
+	"regexp"
 	"testing"
 	"time"
 
@@ -41,8 +41,8 @@ func TestTheJudge(t *testing.T) {
 			h.add(e)
 		}
 		h.judge(&report, tarry.Capabilities{Cancel: true, Replace: true, ExactCancel: c.exact})
-		if err := report.Err(); (err == nil) != (c.want == "") ||
-			err != nil && !(strings.Contains(report.Violations[0], c.want) && strings.Contains(err.Error(), "seed 42") && strings.Contains(err.Error(), "Schedule v1")) {
+		told := regexp.MustCompile(`(?s)^seed 42.*"order" [^:]*` + c.want + `.*Schedule v1`)
+		if err := report.Err(); (err == nil) != (c.want == "") || err != nil && !told.MatchString(err.Error()) {
 			t.Errorf("%s: got %v, want %q with the seed and the history", name, err, c.want)
 		}
 	}

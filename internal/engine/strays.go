@@ -16,7 +16,7 @@ func (s *strays) add(key taskKey, result <-chan error) {
 	ended := make(chan struct{})
 	earlier, _ := s.byTask.Swap(key, ended)
 	go func() {
-		<-result
+		<-result //nolint:errcheck // its caller has gone
 		if before, ok := earlier.(chan struct{}); ok {
 			<-before
 		}

@@ -42,7 +42,8 @@ func run(t *testing.T, config faults.Config) {
 	report, err := faults.Run(t.Context(), config)
 	tarrytest.Must(t, errors.Join(err, report.Err()))
 	t.Log(report)
-	if report.Final.Goroutines > report.Warm.Goroutines+50 || report.Final.HeapBytes > 2*report.Warm.HeapBytes+8<<20 {
+	// A worker keeps a spare goroutine for each of its 64 handlers, once it has needed it.
+	if report.Final.Goroutines > report.Warm.Goroutines+64+50 || report.Final.HeapBytes > 2*report.Warm.HeapBytes+8<<20 {
 		t.Error("a worker's goroutines or heap grew")
 	}
 }

@@ -32,7 +32,7 @@ func startServer(t *testing.T, name string) *server {
 	if os.Getenv("TARRY_TEST_REQUIRE_SERVERS") == "" {
 		t.Skip("it installs and starts a server; run scripts/test or scripts/soak")
 	}
-	state, err := os.MkdirTemp("/var/tmp", "tarry-faults.")
+	state, err := os.MkdirTemp("/var/tmp", "tarry-faults.") //nolint:usetesting // PostgreSQL runs as another user, who cannot enter a TempDir
 	tarrytest.Must(t, err)
 	tarrytest.Must(t, os.Chmod(state, 0o755))
 	s := &server{t: t, name: name, state: state, vars: map[string]string{}}

@@ -95,7 +95,7 @@ func columnsOf(heading []string) (columns []string, err error) {
 	for _, cell := range heading {
 		name := strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff"))
 		if len(name) > len(headerPrefix) && strings.EqualFold(name[:len(headerPrefix)], headerPrefix) {
-			name = headerPrefix + name[len(headerPrefix):]
+			name = strings.ToLower(name)
 		} else if name != "" {
 			if name, err = spelling.Match("column", name, fieldNames); err != nil {
 				return nil, fmt.Errorf("%w, %sNAME", err, headerPrefix)

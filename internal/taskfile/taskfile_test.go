@@ -14,7 +14,7 @@ import (
 
 const (
 	cleanCSV  = "id,at,delay,payload,header.Shop\na,2027-01-31T15:04:00Z,,\"{\"\"n\"\":1}\",eu\n42,,2d,,\n"
-	cleanJSON = `{"id":"a","at":"2027-01-31T15:04:00Z","payload":{"n": 1},"headers":{"Shop":"eu"}}` + "\n" + `{"ID":42,"delay":"2d","payload":null}`
+	cleanJSON = `{"id":"a","at":"2027-01-31T15:04:00Z","payload":{"n": 1},"headers":{"shop":"eu"}}` + "\n" + `{"ID":42,"delay":"2d","payload":null}`
 )
 
 func summary(file string) (string, error) {
@@ -29,7 +29,7 @@ func summary(file string) (string, error) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
-	const want = "q a 1801407840 0s {\"n\":1} map[Shop:eu]\nq 42 0 48h0m0s  map[]\n"
+	const want = "q a 1801407840 0s {\"n\":1} map[shop:eu]\nq 42 0 48h0m0s  map[]\n"
 	swap := strings.ReplaceAll
 	for _, file := range []string{
 		cleanCSV, cleanJSON, "\ufeff" + swap(cleanCSV, "\n", "\r\n"), "\ufeff\r\n" + swap(cleanJSON, "\n", "\r\n\r\n"), swap(cleanCSV, "\n", "\r"),
