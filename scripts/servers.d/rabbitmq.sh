@@ -15,6 +15,7 @@ start_rabbitmq() {
 	fi
 	certify
 	echo '[rabbitmq_management].' >enabled_plugins
+	echo '[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].' >advanced.config
 	cat >definitions.json <<END
 {"vhosts": [{"name": "/"}, {"name": "shop/eu"}],
  "users": [{"name": "tarry", "password": "$password", "tags": "administrator"}],
@@ -38,7 +39,7 @@ END
 #!/usr/bin/env bash
 export PATH='$sbin:$PATH' LD_LIBRARY_PATH='${LD_LIBRARY_PATH:-}' HOME='$dir' LC_ALL=C.UTF-8
 export ERL_EPMD_ADDRESS=127.0.0.1 ERL_EPMD_PORT=$epmd RABBITMQ_DIST_PORT=$distribution RABBITMQ_NODENAME=tarry@localhost
-export RABBITMQ_CONFIG_FILE='$dir/rabbitmq.conf' RABBITMQ_CONF_ENV_FILE='$dir/none' RABBITMQ_ADVANCED_CONFIG_FILE='$dir/none.config'
+export RABBITMQ_CONFIG_FILE='$dir/rabbitmq.conf' RABBITMQ_CONF_ENV_FILE='$dir/none' RABBITMQ_ADVANCED_CONFIG_FILE='$dir/advanced.config'
 export RABBITMQ_ENABLED_PLUGINS_FILE='$dir/enabled_plugins' RABBITMQ_MNESIA_BASE='$dir/data' RABBITMQ_LOG_BASE='$dir' RABBITMQ_LOGS=-
 export RABBITMQ_PLUGINS_DIR='$sbin/../plugins'
 export ERL_FLAGS='-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}'
