@@ -25,9 +25,11 @@ func (r *run) schedule(ctx context.Context, queue, id string, delay time.Duratio
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error
+	timeout := callTimeout
 	err = retry.Outage.While(ctx, func(error) bool { return true }, func() error {
-		call, cancel := context.WithTimeout(ctx, callTimeout)
+		call, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
+		timeout *= 2 // or on a slow machine the repeats alone would keep it too busy
 		failedBefore := last != nil
 		if _, last = r.scheduler.Schedule(call, task); last != nil && !failedBefore {
 			r.unstored.Add(1)

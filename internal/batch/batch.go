@@ -65,8 +65,10 @@ func (q *Queue[T]) drain() {
 // and each call to the server would carry half of what it could.
 func (q *Queue[T]) gather(answered int) {
 	const patience, plenty = 8, 128 // yields with nobody new; items
+	// On a busy machine one yield can take long.
+	deadline := time.Now().Add(250 * time.Microsecond)
 	count := q.count()
-	for want, idle := min(count+answered, plenty), 0; want > 1 && count < want && idle < patience; idle++ {
+	for want, idle := min(count+answered, plenty), 0; want > 1 && count < want && idle < patience && time.Now().Before(deadline); idle++ {
 		runtime.Gosched()
 		if now := q.count(); now > count {
 			count, idle = now, 0
