@@ -170,6 +170,7 @@ func RocketMQLeaks() []goleak.Option {
 	return []goleak.Option{
 		goleak.IgnoreAnyFunction(client + "primitive.WithRecover"),
 		goleak.IgnoreAnyFunction(client + "consumer.(*defaultPullConsumer).pullMessage"),
+		goleak.IgnoreAnyFunction(client + "consumer.(*pushConsumer).pullMessage"),
 		goleak.IgnoreAnyFunction("github.com/patrickmn/go-cache.(*janitor).Run"),
 	}
 }
