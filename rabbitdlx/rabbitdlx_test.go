@@ -222,6 +222,17 @@ func TestUndecodableMessageIsKeptAsDead(t *testing.T) {
 	}
 }
 
+func TestMessageWithAnIncompleteDeathRuns(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := tarrytest.Open(t, f.url)
+	w := tarrytest.Work(t, s, "", nil)
+	w.Await(tarrytest.Schedule(t, s, tarry.Task{}).ID, 1)
+	noReason := amqp.Table{"x-death": []any{amqp.Table{"queue": "elsewhere"}}}
+	f.publish("", f.name("queue", "default"), amqp.Publishing{MessageId: "foreign", Headers: noReason})
+	w.Await("foreign", 1)
+}
+
 // The broker closes the channel of a message that is unacknowledged for too
 // long, so tasks that wait for a handler must be given back before then.
 func TestBacklogIsGivenBackBeforeTheAckTimeout(t *testing.T) {

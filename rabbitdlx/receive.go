@@ -24,7 +24,7 @@ type forward struct {
 func (s *session) receive(m amqp.Delivery) {
 	a := read(s.queue, m)
 	var death Death
-	if lastDeath(m.Headers) != nil {
+	if _, delivered := lastDeath(m.Headers)["reason"].(string); delivered {
 		death = a.deaths[0]
 	}
 	named := func(d Death) bool { return strings.HasPrefix(d.Queue, s.broker.name("delay", "")) }
