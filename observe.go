@@ -37,6 +37,7 @@ const (
 	OutcomeSnoozed     Outcome = "snoozed"
 	OutcomeDead        Outcome = "dead"
 	OutcomeInterrupted Outcome = "interrupted" // by a shutdown or a lost claim
+	OutcomeDropped     Outcome = "dropped"     // no retry will come: the task was replaced or cancelled as it ran
 )
 
 // Observe adds an observer. There may be several.

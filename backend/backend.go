@@ -43,6 +43,10 @@ type Writer interface {
 	// just nil if all were. ErrExists means that the record was not stored; a
 	// fault means that it may have been.
 	//
+	// ErrInvalid means that the server has refused, and would again. If that,
+	// or ErrLocked, is the answer for several records, none of them was stored,
+	// and the engine splits them to find those that are to blame.
+	//
 	// There are at most 1,000 records and 4 MiB. No two of them share a queue
 	// and an ID, and Put may keep them.
 	Put(ctx context.Context, records []Record) []error
@@ -67,10 +71,12 @@ type Consumer interface {
 
 	// Settle records outcomes, and blocks until the server has them or ctx
 	// ends. It takes at most 1,000, and reports errors as Put does. The engine
-	// repeats an outcome that failed, so each must be safe to apply twice.
+	// repeats outcomes that failed, in smaller batches, so each must be safe to
+	// apply twice.
 	//
 	// An outcome whose claim no longer holds its task, because the task was
-	// cancelled, replaced or taken over, changes nothing and is no error.
+	// cancelled, replaced or taken over, changes nothing and is no error;
+	// see [Outcome.ReportStale].
 	Settle(ctx context.Context, outcomes []Outcome) []error
 
 	// Close stops the consumer within a few seconds, even in an outage.
@@ -110,6 +116,10 @@ type Info struct {
 	// Lease is how long a claim lasts unless it is extended. It is zero where
 	// a claim lasts as long as its consumer, and then none is ever extended.
 	Lease time.Duration
+
+	// LockGrace is how long a claim is safe after an Extend that was answered
+	// with ErrLocked, even if its lease has run out.
+	LockGrace time.Duration
 }
 
 // Capabilities are the promises that a backend makes beyond the contract that

@@ -27,6 +27,10 @@ type Config struct {
 	Lease time.Duration
 	// Logger receives the driver's warnings. The default is slog.Default.
 	Logger *slog.Logger
+	// NoCreate keeps a backend from creating a file, table, topic or queue as it
+	// opens, or in order to read. It is for tools that only look, so that a
+	// mistyped name leaves nothing behind.
+	NoCreate bool
 }
 
 // Resolve returns c with its defaults filled in, or an ErrInvalid.

@@ -16,6 +16,11 @@ var (
 	ErrClosed      = errors.New("tarry: scheduler is closed")
 )
 
+// ErrLocked is a driver's answer to a write that it has not made, because another
+// transaction has locked the task. The engine makes the call again, apart from
+// those for other tasks.
+var ErrLocked = errors.New("tarry: another transaction has locked the task")
+
 // FailAll is the result of a Put or Settle of n items that share one fate: nil
 // if err is nil, and otherwise err for each.
 func FailAll(n int, err error) []error {

@@ -10,7 +10,8 @@ type Inspector interface {
 	// Queues lists, in any order, the queues that have live or dead tasks.
 	Queues(ctx context.Context) ([]string, error)
 
-	// Stats counts a queue's tasks. Those due by now are overdue.
+	// Stats counts a queue's tasks. Those due by now are overdue. Here, as in
+	// Get and List, a task whose lease has run out is pending, not running.
 	Stats(ctx context.Context, queue string, now time.Time) (Stats, error)
 
 	// Get returns a pending or running task, or ErrNotFound.

@@ -103,4 +103,16 @@ type Outcome struct {
 	Action Action
 	// Reason is why a task is Dead: at most 4 KiB of UTF-8, with no NUL.
 	Reason string
+
+	// OnStale, if not nil, is for Settle to call before it returns, if it finds
+	// that the claim no longer holds its task. That is how the engine learns
+	// that a retry will not come. A driver that cannot tell need not call it.
+	OnStale func()
+}
+
+// ReportStale calls OnStale, if it is set.
+func (o Outcome) ReportStale() {
+	if o.OnStale != nil {
+		o.OnStale()
+	}
 }

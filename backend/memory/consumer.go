@@ -52,6 +52,7 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 	defer c.store.mu.Unlock()
 	for _, o := range outcomes {
 		if t := c.queue.tasks[o.ID]; t == nil || t.token != o.Token {
+			o.ReportStale()
 			continue
 		}
 		switch o.Action {

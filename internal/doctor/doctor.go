@@ -17,6 +17,21 @@ type Patient interface {
 	Examine(ctx context.Context, queues []string) ([]Finding, error)
 }
 
+// A Finder is a backend whose server keeps something for a namespace, such as
+// tables or topics, even while it has no tasks.
+type Finder interface {
+	// Find creates nothing. It answers backend.ErrNotFound, with the name that it
+	// looked for, if the namespace has never been used. Where the server keeps
+	// something for each queue, it does the same for a queue other than "".
+	Find(ctx context.Context, queue string) error
+}
+
+// A QueueRemover is a backend on which an empty queue leaves something behind.
+type QueueRemover interface {
+	// RemoveQueue deletes what the server keeps for a queue that has no worker.
+	RemoveQueue(ctx context.Context, queue string) error
+}
+
 // A Status is how bad a finding is.
 type Status string
 
