@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/Shopify/toxiproxy/v2"
 	"github.com/rs/zerolog"
@@ -36,6 +37,27 @@ func Before(tb testing.TB, rawURL string) (*Proxy, string) {
 	u.Host = p.proxy.Listen
 	return p, u.String()
 }
+
+// RoundTrip is what Slow adds: about that between two zones of a cloud.
+const RoundTrip = 5 * time.Millisecond
+
+// Slow adds RoundTrip to every exchange.
+func (p *Proxy) Slow() error {
+	_, err := p.proxy.Toxics.AddToxicJson(strings.NewReader(
+		fmt.Sprintf(`{"type": "latency", "stream": "downstream", "attributes": {"latency": %d}}`, RoundTrip.Milliseconds())))
+	return err
+}
+
+// Distant returns a URL that leads to the same server through a Slow proxy.
+func Distant(tb testing.TB, rawURL string) string {
+	tb.Helper()
+	p, url := Before(tb, rawURL)
+	tarrytest.Must(tb, p.Slow())
+	return url
+}
+
+// Addr is the host and port that the proxy listens on.
+func (p *Proxy) Addr() string { return p.proxy.Listen }
 
 // Cut closes every connection, and refuses new ones until Mend.
 func (p *Proxy) Cut() { p.proxy.Stop() }
