@@ -13,15 +13,11 @@ import (
 // A dead task has the same key in its queue's dead topic as it had alive.
 
 func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
-	c.refresh(ctx)
-	if partitions, err := c.lookUp(ctx, c.name(deadTopic, queue)); err != nil || len(partitions) == 0 {
-		return nil, describe("list dead tasks", err)
+	t, err := c.existing(ctx, c.name(deadTopic, queue))
+	if err != nil {
+		return nil, unlessNotFound(err)
 	}
-	var table map[string][]byte
-	t, err := c.deadOf(ctx, queue)
-	if err == nil {
-		table, err = c.readTable(ctx, t)
-	}
+	table, err := c.readTable(ctx, t)
 	var all []backend.DeadRecord
 	for key, value := range table {
 		dead, deadErr := codec.DecodeDead(value)
@@ -34,9 +30,9 @@ func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) 
 }
 
 func (c *cluster) Discard(ctx context.Context, queue string, keys []string) error {
-	t, err := c.deadOf(ctx, queue)
+	t, err := c.existing(ctx, c.name(deadTopic, queue))
 	if err != nil {
-		return err
+		return unlessNotFound(err)
 	}
 	var tombstones []message
 	for _, text := range keys {

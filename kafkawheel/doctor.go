@@ -26,13 +26,11 @@ func (c *cluster) Examine(ctx context.Context, queues []string) (findings []doct
 			findings = append(findings, doctor.Version("Kafka with CreateTopics version", fmt.Sprint(api.MaxVersion), "4"))
 		}
 	}
-	if partitions, _ := c.lookUp(ctx, c.registryName()); len(partitions) > 0 {
-		registered, err := c.readTable(ctx, topic{name: c.registryName()})
-		if err != nil {
-			return findings, describe("list queues", err)
-		}
-		queues = slices.AppendSeq(slices.Clone(queues), maps.Keys(registered))
+	registered, err := c.registrations(ctx)
+	if err != nil {
+		return findings, describe("list queues", err)
 	}
+	queues = slices.AppendSeq(slices.Clone(queues), maps.Keys(registered))
 	for _, queue := range slices.Compact(slices.Sorted(slices.Values(queues))) {
 		found, err := c.examineQueue(ctx, queue)
 		if findings = append(findings, found...); err != nil {
@@ -44,24 +42,45 @@ func (c *cluster) Examine(ctx context.Context, queues []string) (findings []doct
 
 func (c *cluster) examineQueue(ctx context.Context, queue string) ([]doctor.Finding, error) {
 	name := c.name(tasksTopic, queue)
-	partitions, err := c.lookUp(ctx, name)
-	if err != nil || len(partitions) == 0 {
-		return nil, err // it will be created when it is needed
-	}
 	c.topics.Delete(name)
-	_, tasksErr := c.tasksOf(ctx, queue)
-	_, deadErr := c.deadOf(ctx, queue)
-	if err := cmp.Or(tasksErr, deadErr); errors.Is(err, backend.ErrInvalid) {
+	_, tasksErr := c.existingTasks(ctx, queue)
+	_, deadErr := c.existing(ctx, c.name(deadTopic, queue))
+	switch err := cmp.Or(unlessNotFound(deadErr), tasksErr); { // the dead topic comes with the first worker
+	case errors.Is(err, backend.ErrNotFound):
+		return []doctor.Finding{{
+			Check: "topic", Status: doctor.Unknown, Found: name + " does not exist, so its replicas and settings are not known",
+			Fix: "look again once a task or a worker has created it",
+		}}, nil
+	case errors.Is(err, backend.ErrInvalid):
 		return []doctor.Finding{{Check: "topic", Status: doctor.Failure, Found: name + " is refused", Fix: err.Error()}}, nil
-	} else if err != nil {
+	case err != nil:
 		return nil, err
 	}
-	settings, err := c.settingsOf(ctx, name)
-	replicas, inSync, unclean := len(partitions[0].Replicas), settings["min.insync.replicas"], settings["unclean.leader.election.enable"]
+	partitions, settings, err := c.locate(ctx, name)
+	if err != nil {
+		return nil, err
+	}
 	return []doctor.Finding{
 		{Check: "topic", Status: doctor.OK, Found: fmt.Sprintf("%s has cleanup.policy=compact and its %d partitions", name, len(partitions))},
-		doctor.Check("persistence", fmt.Sprintf("%s has %d replicas, min.insync.replicas=%s, unclean.leader.election.enable=%s", name, replicas, inSync, unclean),
-			replicas > 1 && inSync != "1" && unclean != "true", doctor.Warning,
-			"use 3 replicas, 2 in sync, and no unclean elections; Kafka acknowledges before it syncs to disk"),
-	}, err
+		persistence(name, partitions, settings),
+	}, nil
+}
+
+func persistence(name string, partitions []kafka.Partition, settings map[string]string) doctor.Finding {
+	replicas := len(partitions[0].Replicas)
+	for _, p := range partitions {
+		replicas = min(replicas, len(p.Replicas))
+	}
+	inSync, unclean := cmp.Or(settings["min.insync.replicas"], "?"), cmp.Or(settings["unclean.leader.election.enable"], "?")
+	finding := doctor.Finding{
+		Check: "persistence", Status: doctor.OK,
+		Found: fmt.Sprintf("%s has %d replicas, min.insync.replicas=%s, unclean.leader.election.enable=%s", name, replicas, inSync, unclean),
+	}
+	const fix = "use 3 replicas, 2 in sync, and no unclean elections; Kafka acknowledges before it syncs to disk"
+	if replicas < 2 || inSync == "1" || unclean == "true" {
+		finding.Status, finding.Fix = doctor.Warning, fix
+	} else if inSync == "?" || unclean == "?" {
+		finding.Status, finding.Fix = doctor.Unknown, fix
+	}
+	return finding
 }

@@ -31,7 +31,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 
 	"github.com/segmentio/kafka-go"
@@ -104,31 +103,6 @@ func (c *cluster) Info() backend.Info {
 	return backend.Info{Name: "kafkawheel", Capabilities: backend.Capabilities{Durable: true, Cancel: true, Replace: true}}
 }
 
-// Drop implements backend.Dropper. The broker deletes empty groups by itself.
-func (c *cluster) Drop(ctx context.Context) error {
-	c.refresh(ctx)
-	known, err := c.client.Metadata(ctx, &kafka.MetadataRequest{})
-	if err != nil {
-		return describe("list topics", err)
-	}
-	var doomed []string
-	for _, t := range known.Topics {
-		if t.Name == c.registryName() || strings.HasPrefix(t.Name, c.prefix+tasksTopic+"-") || strings.HasPrefix(t.Name, c.prefix+deadTopic+"-") {
-			doomed = append(doomed, t.Name)
-		}
-	}
-	if len(doomed) == 0 {
-		return nil
-	}
-	deleted, err := c.client.DeleteTopics(ctx, &kafka.DeleteTopicsRequest{Topics: doomed})
-	for i := 0; err == nil && i < len(doomed); i++ {
-		if err = deleted.Errors[doomed[i]]; errors.Is(err, kafka.UnknownTopicOrPartition) {
-			err = nil
-		}
-	}
-	return describe("delete topics", err)
-}
-
 func (c *cluster) Close() error {
 	c.transport.CloseIdleConnections()
 	c.sockets.close()
@@ -149,10 +123,17 @@ func isMisconfigured(err error) bool {
 
 func describe(doing string, err error) error {
 	switch {
-	case err == nil || errors.Is(err, backend.ErrInvalid):
+	case err == nil || errors.Is(err, backend.ErrInvalid) || errors.Is(err, backend.ErrNotFound):
 		return err
 	case isMisconfigured(err):
 		return fmt.Errorf("%w credentials or settings: cannot %s: %w", backend.ErrInvalid, doing, err)
 	}
 	return fmt.Errorf("tarry: kafkawheel: %s: %w", doing, err)
+}
+
+func unlessNotFound(err error) error {
+	if errors.Is(err, backend.ErrNotFound) {
+		return nil
+	}
+	return err
 }

@@ -3,11 +3,9 @@ package kafkawheel
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"slices"
 	"strconv"
 	"time"
 
@@ -56,7 +54,8 @@ func persist(ctx context.Context, call func(context.Context) error) error {
 
 func isTransient(err error) bool {
 	code, fromBroker := errors.AsType[kafka.Error](err)
-	return !isMisconfigured(err) && (!fromBroker || code.Temporary() || code == kafka.BrokerNotAvailable)
+	return !isMisconfigured(err) && !errors.Is(err, backend.ErrNotFound) &&
+		(!fromBroker || code.Temporary() || code == kafka.BrokerNotAvailable)
 }
 
 func (c *cluster) tasksOf(ctx context.Context, queue string) (topic, error) {
@@ -67,18 +66,28 @@ func (c *cluster) deadOf(ctx context.Context, queue string) (topic, error) {
 	return c.prepare(ctx, c.name(deadTopic, queue), 1, nil)
 }
 
+func (c *cluster) checked(name string) (topic, bool) {
+	known, _ := c.topics.Load(name)
+	t, ok := known.(topic)
+	return t, ok
+}
+
 // prepare creates a topic if it must, and checks it once.
 func (c *cluster) prepare(ctx context.Context, name string, partitions int, check func(context.Context, topic) error) (topic, error) {
-	if known, ok := c.topics.Load(name); ok {
-		t, _ := known.(topic)
+	t, ok := c.checked(name)
+	if ok {
 		return t, nil
 	}
-	t := topic{name: name}
-	err := persist(ctx, func(ctx context.Context) (err error) {
-		if t.partitions, err = c.ensure(ctx, name, partitions); err != nil {
+	err := persist(ctx, func(ctx context.Context) error {
+		found, err := c.ensure(ctx, name, partitions)
+		if err != nil {
 			return err
 		}
-		if t.tombstoneLife, err = c.checkSettings(ctx, name); err != nil || check == nil {
+		settings, err := c.settingsOf(ctx, name)
+		if err != nil {
+			return err
+		}
+		if t, err = safeTopic(name, found, settings); err != nil || check == nil {
 			return err
 		}
 		return check(ctx, t)
@@ -87,6 +96,43 @@ func (c *cluster) prepare(ctx context.Context, name string, partitions int, chec
 		c.topics.Store(name, t)
 	}
 	return t, describe("prepare the topic "+name, err)
+}
+
+// existing checks a topic as prepare does, but answers ErrNotFound where that
+// would create it.
+func (c *cluster) existing(ctx context.Context, name string) (topic, error) {
+	t, ok := c.checked(name)
+	if ok {
+		return t, nil
+	}
+	err := persist(ctx, func(ctx context.Context) error {
+		partitions, settings, err := c.locate(ctx, name)
+		if err == nil {
+			t, err = safeTopic(name, len(partitions), settings)
+		}
+		return err
+	})
+	return t, describe("look for the topic "+name, err)
+}
+
+// existingTasks is to tasksOf as existing is to prepare.
+func (c *cluster) existingTasks(ctx context.Context, queue string) (topic, error) {
+	name := c.name(tasksTopic, queue)
+	if t, ok := c.checked(name); ok {
+		return t, nil
+	}
+	t, err := c.existing(ctx, name)
+	if err != nil {
+		return t, err
+	}
+	err = persist(ctx, func(ctx context.Context) error {
+		pinned, err := c.checkPin(ctx, queue, t)
+		if pinned {
+			c.topics.Store(name, t)
+		}
+		return err
+	})
+	return t, describe("check the topic "+name, err)
 }
 
 // lookUp reads the client's cache. It returns no partitions for an unknown topic.
@@ -139,62 +185,28 @@ func (c *cluster) settingsOf(ctx context.Context, name string) (map[string]strin
 	return settings, err
 }
 
-func (c *cluster) checkSettings(ctx context.Context, name string) (tombstoneLife time.Duration, err error) {
+// locate answers ErrNotFound for a topic that does not exist. It asks for the
+// settings first, as the cache may be old and omits what the user may not see.
+func (c *cluster) locate(ctx context.Context, name string) ([]kafka.Partition, map[string]string, error) {
 	settings, err := c.settingsOf(ctx, name)
-	if err != nil {
-		return 0, err
+	if errors.Is(err, kafka.UnknownTopicOrPartition) {
+		return nil, nil, fmt.Errorf("%w: the broker has no topic %s", backend.ErrNotFound, name)
+	} else if err != nil {
+		return nil, nil, err
 	}
+	c.refresh(ctx)
+	partitions, err := c.lookUp(ctx, name)
+	if err == nil && len(partitions) == 0 {
+		err = kafka.LeaderNotAvailable
+	}
+	return partitions, settings, err
+}
+
+// safeTopic refuses a topic whose settings would lose tasks.
+func safeTopic(name string, partitions int, settings map[string]string) (topic, error) {
 	if policy := settings["cleanup.policy"]; policy != "compact" {
-		return 0, fmt.Errorf("%w topic: %s has cleanup.policy=%s, which deletes tasks as they age; set it to compact", backend.ErrInvalid, name, policy)
+		return topic{}, fmt.Errorf("%w topic: %s has cleanup.policy=%s, which deletes tasks as they age; set it to compact", backend.ErrInvalid, name, policy)
 	}
 	millis, _ := strconv.ParseInt(settings["delete.retention.ms"], 10, 64)
-	return time.Duration(min(millis, 1<<40)) * time.Millisecond, nil
-}
-
-// The registry is a topic that holds a registration under each queue's name.
-func (c *cluster) registryName() string { return c.prefix + "queues" }
-
-type registration struct {
-	Version    int `json:"version"`
-	Partitions int `json:"partitions"`
-}
-
-// pin refuses a topic whose partitions have been added to: a cancel would go to
-// another partition than its task did.
-func (c *cluster) pin(ctx context.Context, queue string, t topic) error {
-	registry, err := c.prepare(ctx, c.registryName(), 1, nil)
-	if err != nil {
-		return err
-	}
-	registered, err := c.readTable(ctx, registry)
-	if err != nil {
-		return err
-	}
-	want := registration{Version: 1, Partitions: t.partitions}
-	if value, ok := registered[queue]; ok {
-		var have registration
-		if err := json.Unmarshal(value, &have); err != nil || have.Version != want.Version {
-			return fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.name)
-		}
-		if have == want {
-			return nil
-		}
-		if used, err := c.isUsed(ctx, t); err != nil || used {
-			return cmp.Or(err, fmt.Errorf("%w topic: %s had %d partitions and now has %d, which parts tasks from their cancels; move to a new queue",
-				backend.ErrInvalid, t.name, have.Partitions, t.partitions))
-		}
-	}
-	value, err := json.Marshal(want)
-	return cmp.Or(err, c.append(ctx, registry, 0, []message{{key: []byte(queue), value: value}}))
-}
-
-func (c *cluster) isUsed(ctx context.Context, t topic) (bool, error) {
-	ends := make([]int64, t.partitions)
-	for i := range ends {
-		var err error
-		if ends[i], err = c.logEnd(ctx, t, i); err != nil {
-			return false, err
-		}
-	}
-	return slices.Max(ends) > 0, nil
+	return topic{name: name, partitions: partitions, tombstoneLife: time.Duration(min(millis, 1<<40)) * time.Millisecond}, nil
 }

@@ -55,28 +55,36 @@ type change struct {
 
 func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
 	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
+		t, err := c.tasksOf(ctx, queue)
+		if err != nil {
+			return backend.FailAll(len(group), err)
+		}
 		changes := make([]change, len(group))
 		for i, r := range group {
 			changes[i] = change{id: r.ID, value: entryOf(-1, r)}
 		}
-		return c.write(ctx, queue, changes)
+		return c.write(ctx, t, changes)
 	})
 }
 
 func (c *cluster) Cancel(ctx context.Context, queue, id string) error {
-	return c.write(ctx, queue, []change{{id: id, value: codec.AppendEntry(nil, codec.Entry{Origin: -1})}})[0]
+	topicOf := c.tasksOf
+	if c.config.NoCreate {
+		topicOf = c.existingTasks
+	}
+	t, err := topicOf(ctx, queue)
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, t, []change{{id: id, value: codec.AppendEntry(nil, codec.Entry{Origin: -1})}})[0]
 }
 
-func (c *cluster) write(ctx context.Context, queue string, changes []change) []error {
-	t, err := c.tasksOf(ctx, queue)
-	if err != nil {
-		return backend.FailAll(len(changes), err)
-	}
+func (c *cluster) write(ctx context.Context, t topic, changes []change) []error {
 	left := make([]*change, len(changes))
 	for i := range changes {
 		changes[i].partition, left[i] = t.partitionOf(changes[i].id), &changes[i]
 	}
-	err = persist(ctx, func(ctx context.Context) error {
+	err := persist(ctx, func(ctx context.Context) error {
 		leaders, err := c.leaders(ctx, t)
 		if err != nil {
 			return err

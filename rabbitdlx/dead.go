@@ -32,12 +32,8 @@ func (b *broker) Discard(ctx context.Context, queue string, keys []string) error
 }
 
 func (b *broker) eachDead(ctx context.Context, queue string, discard func(backend.DeadRecord) bool) error {
-	return b.withConnection(ctx, func(conn *amqp.Connection) error {
-		return b.declare(conn, func(d *declarer) {
-			if dead := b.name("dead", queue); d.exists(dead) {
-				d.browse(dead, func(m amqp.Delivery) bool { return discard(deadRecord(queue, m)) })
-			}
-		})
+	return b.withDeclarer(ctx, func(d *declarer) {
+		d.browse(b.name("dead", queue), func(m amqp.Delivery) bool { return discard(deadRecord(queue, m)) })
 	})
 }
 

@@ -166,10 +166,8 @@ func (d *Delay) Reroute(ctx context.Context, exchange, routingKey string) error 
 	if !d.config.Reroutable {
 		return fmt.Errorf("%w: the delay %s is not Reroutable", backend.ErrUnsupported, d.config.Name)
 	}
-	err := d.broker.withConnection(ctx, func(conn *amqp.Connection) error {
-		return d.broker.declare(conn, func(probe *declarer) {
-			probe.err = probe.ch.ExchangeDeclarePassive(exchange, amqp.ExchangeDirect, true, false, false, false, nil)
-		})
+	err := d.broker.withDeclarer(ctx, func(probe *declarer) {
+		probe.err = probe.ch.ExchangeDeclarePassive(exchange, amqp.ExchangeDirect, true, false, false, false, nil)
 	})
 	if replyCode(err) == amqp.NotFound {
 		return fmt.Errorf("%w exchange: there is none named %q", backend.ErrInvalid, exchange)

@@ -19,7 +19,7 @@ var (
 )
 
 // A route is a part of the topology that a letter needs: a task's queue, with or
-// without a named delay before it, or a rung.
+// without a named delay before it, or a rung. The zero route is what all share.
 type route struct {
 	queue string
 	delay *DelayConfig
@@ -106,9 +106,11 @@ func (l *link) ensure(r route) error {
 
 func (l *link) redeclare(routes map[route]bool) error {
 	delete(l.declared, route{})
-	errs := []error{l.ensure(route{})}
 	for r := range routes {
 		delete(l.declared, r)
+	}
+	var errs []error
+	for r := range routes {
 		errs = append(errs, l.ensure(r))
 	}
 	return errors.Join(errs...)

@@ -3,6 +3,7 @@ package rabbitdlx
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -85,6 +86,17 @@ func (p *publisher) check(ctx context.Context, more ...route) error {
 			errs = append(errs, l.redeclare(p.routes))
 		}
 		return struct{}{}, errors.Join(errs...)
+	})
+	return err
+}
+
+// forget stops declaring the routes to a queue, until a letter needs them again.
+func (p *publisher) forget(ctx context.Context, queue string) error {
+	_, err := onLink(ctx, p, func(l *link) (struct{}, error) {
+		leadsThere := func(r route, _ bool) bool { return r.queue == queue }
+		maps.DeleteFunc(p.routes, leadsThere)
+		maps.DeleteFunc(l.declared, leadsThere)
+		return struct{}{}, nil
 	})
 	return err
 }

@@ -98,6 +98,9 @@ func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
 	}
 	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: dial}
 	b.publisher = newPublisher(dial, b.topology)
+	if !config.NoCreate {
+		b.publisher.routes[route{}] = true
+	}
 	if err := b.publisher.check(ctx); err != nil {
 		if errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost) || errors.Is(err, amqp.ErrSASL) {
 			err = fmt.Errorf("%w credentials or virtual host: %w", backend.ErrInvalid, err)
@@ -144,23 +147,16 @@ func (b *broker) Cancel(context.Context, string, string) error {
 	return fmt.Errorf("%w: rabbitdlx cannot cancel", backend.ErrUnsupported)
 }
 
-// Drop implements backend.Dropper.
-func (b *broker) Drop(ctx context.Context) error {
-	b.stop()
-	b.checking.Wait()
-	return describe("drop the namespace", b.withConnection(ctx, b.drop))
-}
-
-// withConnection runs a rare operation on a connection of its own, which it
-// closes when ctx ends, since the client's calls take no context.
-func (b *broker) withConnection(ctx context.Context, f func(*amqp.Connection) error) error {
+// withDeclarer runs a rare operation on a connection of its own, which it closes
+// when ctx ends, since the client's calls take no context.
+func (b *broker) withDeclarer(ctx context.Context, f func(*declarer)) error {
 	conn, err := b.dial(ctx)
 	if err != nil {
 		return err
 	}
 	defer hangUp(conn)
 	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
-	if err := f(conn); err != nil {
+	if err := b.declare(conn, f); err != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
 	return nil

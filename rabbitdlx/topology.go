@@ -134,11 +134,33 @@ func (d *declarer) destination(queue string) {
 	d.bind(ready, d.name("due"), queue)
 }
 
-func (d *declarer) exists(queue string) bool {
-	err := d.declare(d.conn, func(probe *declarer) {
-		_, probe.err = probe.ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+func (d *declarer) deleteQueue(name string) {
+	d.do(func() error {
+		_, err := d.ch.QueueDelete(name, false, false, false)
+		return err
 	})
-	return replyCode(err) != amqp.NotFound
+}
+
+// count returns the number of messages that are ready in a queue. It creates
+// nothing, and a queue that is missing closes the channel.
+func (d *declarer) count(queue string) (messages int) {
+	d.do(func() error {
+		q, err := d.ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+		messages = q.Messages
+		return err
+	})
+	return messages
+}
+
+func (d *declarer) exists(queue string) (found bool) {
+	d.do(func() error {
+		err := d.declare(d.conn, func(probe *declarer) { probe.count(queue) })
+		if found = err == nil; replyCode(err) == amqp.NotFound {
+			return nil
+		}
+		return err
+	})
+	return found
 }
 
 // enlist adds a queue to the index, unless it exists already.
@@ -152,11 +174,14 @@ func (d *declarer) enlist(queue string) {
 	})
 }
 
-// browse shows take the messages that are in a queue. Those for which it returns
-// true are removed, and the rest go back.
+// browse shows take the messages that are in a queue, if it exists. Those for which
+// it returns true are removed, and the rest go back.
 func (d *declarer) browse(queue string, take func(amqp.Delivery) bool) {
+	if !d.exists(queue) {
+		return
+	}
 	var kept uint64
-	count, returned := d.queue(queue, nil), 0
+	count, returned := d.count(queue), 0
 	for ; count > 0 && d.err == nil; count-- {
 		var message amqp.Delivery
 		var ok bool
@@ -174,7 +199,7 @@ func (d *declarer) browse(queue string, take func(amqp.Delivery) bool) {
 	}
 	d.do(func() error { return d.ch.Nack(kept, true, true) })
 	// They go back in their own time, and the next to browse must find them.
-	for tries := 0; tries < 200 && d.err == nil && d.queue(queue, nil) < returned; tries++ {
+	for tries := 0; tries < 200 && d.err == nil && d.count(queue) < returned; tries++ {
 		time.Sleep(5 * time.Millisecond)
 	}
 }
@@ -191,27 +216,4 @@ func (d *declarer) listed() (queues, delays []string) {
 	})
 	slices.Sort(queues)
 	return slices.Compact(queues), delays
-}
-
-func (t topology) drop(conn *amqp.Connection) error {
-	return t.declare(conn, func(d *declarer) {
-		var names []string
-		for _, ttl := range rungs.Rungs {
-			names = append(names, t.rungName(ttl))
-		}
-		queues, delays := d.listed()
-		for _, delay := range delays {
-			names = append(names, t.name("delay", delay))
-		}
-		for _, queue := range queues {
-			names = append(names, t.name("queue", queue), t.name("dead", queue))
-		}
-		for _, name := range append(names, t.name("due"), t.name("parked"), t.name("index")) {
-			d.do(func() error { return d.ch.ExchangeDelete(name, false, false) })
-			d.do(func() error {
-				_, err := d.ch.QueueDelete(name, false, false, false)
-				return err
-			})
-		}
-	})
 }

@@ -61,6 +61,10 @@ func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) (
 }
 
 func (b *broker) Discard(ctx context.Context, queue string, keys []string) error {
+	// A message would create the topic.
+	if queues, err := b.queuesOf(ctx, b.topic(deadTopic, queue)); err != nil || len(queues) == 0 {
+		return describe("discard tasks", err)
+	}
 	for _, key := range keys {
 		if err := b.writeDiscard(ctx, queue, key); err != nil {
 			return err
@@ -126,7 +130,7 @@ func (b *broker) readTopic(ctx context.Context, queues []*primitive.MessageQueue
 	b.readerMu.Lock() // the client's PullFrom is not safe for concurrent use
 	defer b.readerMu.Unlock()
 	if b.reader == nil {
-		reader, err := b.newPuller(b.prefix+"readers", rand.Text())
+		reader, err := b.newPuller(b.readersGroup(), rand.Text())
 		if err == nil {
 			err = cmp.Or(reader.Assign(queues[0].Topic, nil), reader.Start())
 		}

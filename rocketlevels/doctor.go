@@ -3,6 +3,7 @@ package rocketlevels
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/tarry-go/tarry/internal/doctor"
 )
@@ -26,10 +27,23 @@ func (b *broker) Examine(ctx context.Context, queues []string) ([]doctor.Finding
 		doctor.Failure, "start a broker with namesrvAddr="+server))
 	for _, queue := range queues {
 		for _, topic := range []string{b.topic(tasksTopic, queue), b.topic(deadTopic, queue)} {
-			findings = append(findings, doctor.Check("topic", topic, !lacks(all.TopicList, topic), doctor.Failure, b.createCommand(topic)))
+			findings = append(findings, b.examineTopic(all.TopicList, topic))
 		}
 	}
 	return findings, nil
+}
+
+func (b *broker) examineTopic(known []string, topic string) doctor.Finding {
+	switch {
+	case slices.Contains(known, topic):
+		return doctor.Finding{Check: "topic", Status: doctor.OK, Found: topic}
+	case lacks(known, topic):
+		return doctor.Finding{Check: "topic", Status: doctor.Failure, Found: topic + " does not exist", Fix: b.createCommand(topic)}
+	}
+	return doctor.Finding{
+		Check: "topic", Status: doctor.Unknown, Found: "the name server does not know " + topic,
+		Fix: "look again once a worker has started, or run: " + b.createCommand(topic),
+	}
 }
 
 func (b *broker) createCommand(topic string) string {

@@ -30,15 +30,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/apache/rocketmq-client-go/v2/admin"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/names"
-	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // Config configures a backend. Only NameServers is needed.
@@ -128,6 +124,9 @@ func (b *broker) topic(kind, queue string) string {
 	return b.prefix + kind + "-" + names.Fit(queue, "_-", names.MaxLen)
 }
 
+// readersGroup is the consumer group of those who read dead tasks.
+func (b *broker) readersGroup() string { return b.prefix + "readers" }
+
 // Info shares out the broker's retention: the longest hop, a twelfth for a
 // handler, a twelfth for the renewal of dead tasks, and the rest for an outage.
 func (b *broker) Info() backend.Info {
@@ -156,29 +155,6 @@ func (b *broker) Put(ctx context.Context, records []backend.Record) []error {
 
 func (b *broker) Cancel(context.Context, string, string) error {
 	return fmt.Errorf("%w: rocketlevels cannot cancel", backend.ErrUnsupported)
-}
-
-// Drop implements backend.Dropper. The client cannot delete consumer groups.
-func (b *broker) Drop(ctx context.Context) error {
-	all, err := b.admin.FetchAllTopicList(ctx)
-	if err != nil {
-		return describe("list topics", err)
-	}
-	for _, topic := range all.TopicList {
-		if !b.owns(strings.TrimPrefix(topic, retryPrefix)) {
-			continue
-		}
-		if err := retry.Abandon(ctx, func() error { return b.admin.DeleteTopic(ctx, admin.WithTopicDelete(topic)) }); err != nil {
-			return describe("delete "+topic, err)
-		}
-	}
-	return nil
-}
-
-func (b *broker) owns(topic string) bool {
-	return slices.ContainsFunc([]string{tasksTopic, deadTopic, workersGroup}, func(kind string) bool {
-		return strings.HasPrefix(topic, b.prefix+kind+"-")
-	})
 }
 
 func describe(doing string, err error) error {

@@ -1,0 +1,73 @@
+package kafkawheel
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// The registry is a topic that holds a registration under each queue's name.
+func (c *cluster) registryName() string { return c.prefix + "queues" }
+
+type registration struct {
+	Version    int `json:"version"`
+	Partitions int `json:"partitions"`
+}
+
+func (t topic) registration() registration { return registration{Version: 1, Partitions: t.partitions} }
+
+// registrations is empty if there is no registry.
+func (c *cluster) registrations(ctx context.Context) (map[string][]byte, error) {
+	registry, err := c.existing(ctx, c.registryName())
+	if err != nil {
+		return nil, unlessNotFound(err)
+	}
+	return c.readTable(ctx, registry)
+}
+
+// pin records how many partitions a queue's topic has.
+func (c *cluster) pin(ctx context.Context, queue string, t topic) error {
+	registry, err := c.prepare(ctx, c.registryName(), 1, nil)
+	if err != nil {
+		return err
+	}
+	if pinned, err := c.checkPin(ctx, queue, t); err != nil || pinned {
+		return err
+	}
+	value, err := json.Marshal(t.registration())
+	return cmp.Or(err, c.append(ctx, registry, 0, []message{{key: []byte(queue), value: value}}))
+}
+
+// checkPin refuses a topic whose partitions have been added to: a cancel would go
+// to another partition than its task did.
+func (c *cluster) checkPin(ctx context.Context, queue string, t topic) (pinned bool, err error) {
+	registered, err := c.registrations(ctx)
+	value, ok := registered[queue]
+	if err != nil || !ok {
+		return false, err
+	}
+	var have registration
+	if err := json.Unmarshal(value, &have); err != nil || have.Version != t.registration().Version {
+		return false, fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.name)
+	}
+	if have == t.registration() {
+		return true, nil
+	}
+	if used, err := c.isUsed(ctx, t); err != nil || !used {
+		return false, err
+	}
+	return false, fmt.Errorf("%w topic: %s had %d partitions and now has %d, which parts tasks from their cancels; move to a new queue",
+		backend.ErrInvalid, t.name, have.Partitions, t.partitions)
+}
+
+func (c *cluster) isUsed(ctx context.Context, t topic) (bool, error) {
+	for partition := range t.partitions {
+		if end, err := c.logEnd(ctx, t, partition); err != nil || end > 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}

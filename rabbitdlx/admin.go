@@ -1,0 +1,64 @@
+package rabbitdlx
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+// Find implements doctor.Finder.
+func (b *broker) Find(ctx context.Context, queue string) error {
+	// Either will do: one that has been deleted is damage, not a mistyped name.
+	names := []string{b.name("parked"), b.name("index")}
+	if queue != "" {
+		names = []string{b.name("queue", queue), b.name("dead", queue)}
+	}
+	var found bool
+	if err := b.withDeclarer(ctx, func(d *declarer) { found = slices.ContainsFunc(names, d.exists) }); err != nil || found {
+		return describe("look for "+names[0], err)
+	}
+	return fmt.Errorf("%w: the broker has no queue %s", backend.ErrNotFound, names[0])
+}
+
+// RemoveQueue implements doctor.QueueRemover. It cannot reach tasks that still
+// wait in a rung, and those will be parked.
+func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
+	err := b.publisher.forget(ctx, queue)
+	if err == nil {
+		err = b.withDeclarer(ctx, func(d *declarer) {
+			dead := b.name("dead", queue)
+			d.deleteQueue(b.name("queue", queue))
+			d.deleteQueue(dead)
+			d.browse(b.name("parked"), func(m amqp.Delivery) bool { return m.RoutingKey == queue })
+			d.browse(b.name("index"), func(entry amqp.Delivery) bool { return string(entry.Body) == dead })
+		})
+	}
+	return describe("remove the queue "+queue, err)
+}
+
+// Drop implements backend.Dropper.
+func (b *broker) Drop(ctx context.Context) error {
+	b.stop()
+	b.checking.Wait()
+	return describe("drop the namespace", b.withDeclarer(ctx, func(d *declarer) {
+		var names []string
+		for _, ttl := range rungs.Rungs {
+			names = append(names, b.rungName(ttl))
+		}
+		queues, delays := d.listed()
+		for _, delay := range delays {
+			names = append(names, b.name("delay", delay))
+		}
+		for _, queue := range queues {
+			names = append(names, b.name("queue", queue), b.name("dead", queue))
+		}
+		for _, name := range append(names, b.name("due"), b.name("parked"), b.name("index")) {
+			d.do(func() error { return d.ch.ExchangeDelete(name, false, false) })
+			d.deleteQueue(name)
+		}
+	}))
+}
