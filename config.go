@@ -3,18 +3,12 @@ package tarry
 import (
 	"cmp"
 	"context"
-	"net/url"
-	"os"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/duration"
 )
-
-// urlVariable names the backend when no URL is given.
-const urlVariable = "TARRY_URL"
 
 // Config chooses a backend and the defaults of its workers. Zero fields keep
 // tarry's own defaults.
@@ -39,9 +33,9 @@ type Config struct {
 
 // Open is [Open] with these settings.
 func (c Config) Open(ctx context.Context, opts ...Option) (Scheduler, error) {
-	address, err := expand(c.URL)
+	address, err := dsn.Expand(c.URL)
 	if err != nil {
-		return nil, err
+		return nil, invalid("URL", "%v", err)
 	}
 	defaults := func(s *runSettings) {
 		s.Concurrency, s.MaxAttempts = cmp.Or(c.Concurrency, s.Concurrency), cmp.Or(c.MaxAttempts, s.MaxAttempts)
@@ -52,27 +46,6 @@ func (c Config) Open(ctx context.Context, opts ...Option) (Scheduler, error) {
 	}
 	override := backend.Config{Namespace: c.Namespace, Lease: time.Duration(c.Lease)}
 	return open(ctx, address, override, append([]Option{func(s *settings) { s.runDefaults = defaults }}, opts...))
-}
-
-var variable = regexp.MustCompile(`\$\{(\w+)\}`)
-
-func expand(template string) (string, error) {
-	var out strings.Builder
-	base, _, _ := strings.Cut(template, "?")
-	credentialsEnd, done := strings.LastIndexByte(base, '@'), 0
-	for _, at := range variable.FindAllStringSubmatchIndex(template, -1) {
-		name := template[at[2]:at[3]]
-		value, set := os.LookupEnv(name)
-		if !set {
-			return "", invalid("URL", "it uses the environment variable %s, which is not set", name)
-		}
-		if at[0] < credentialsEnd || at[0] > len(base) {
-			value = strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
-		}
-		out.WriteString(template[done:at[0]] + value)
-		done = at[1]
-	}
-	return out.String() + template[done:], nil
 }
 
 // A Duration is written in configuration as people type it: 30m, 1h30m or 2d.

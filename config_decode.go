@@ -10,13 +10,19 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/spelling"
 )
+
+var errConfigSize = fmt.Errorf("it is larger than the limit of %d KiB", limits.MaxConfigBytes>>10)
 
 // These three are the hooks of the usual decoders, and need none of them imported.
 
 // UnmarshalJSON implements json.Unmarshaler.
 func (c *Config) UnmarshalJSON(data []byte) error {
+	if len(data) > limits.MaxConfigBytes {
+		return invalid("configuration", "%v", errConfigSize)
+	}
 	return c.UnmarshalYAML(func(table any) error {
 		decoder := json.NewDecoder(bytes.NewReader(data))
 		decoder.UseNumber()
@@ -39,6 +45,9 @@ func (c *Config) UnmarshalTOML(value any) error {
 	if !ok && value != nil {
 		return invalid("configuration", "it must be keys and values, such as url")
 	}
+	if len(table) > limits.MaxConfigKeys {
+		return invalid("configuration", "it has more than the limit of %d keys", limits.MaxConfigKeys)
+	}
 	setters := map[string]func(string) error{
 		"url": setText(&c.URL), "namespace": setText(&c.Namespace), "lease": setDuration(&c.Lease),
 		"concurrency": setCount(&c.Concurrency), "max_attempts": setCount(&c.MaxAttempts),
@@ -53,7 +62,11 @@ func (c *Config) UnmarshalTOML(value any) error {
 		switch value := table[written].(type) {
 		case nil:
 		case string, json.Number, int, int64, uint64, float64:
-			err = setters[key](strings.TrimSpace(fmt.Sprint(value)))
+			if text := fmt.Sprint(value); len(text) > limits.MaxConfigBytes {
+				err = errConfigSize
+			} else {
+				err = setters[key](strings.TrimSpace(text))
+			}
 		default:
 			err = errors.New("it must be text or a number")
 		}

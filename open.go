@@ -1,13 +1,12 @@
 package tarry
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"os"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
+	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/engine"
 )
 
@@ -24,8 +23,9 @@ func Open(ctx context.Context, url string, opts ...Option) (Scheduler, error) {
 }
 
 func open(ctx context.Context, url string, override backend.Config, opts []Option) (Scheduler, error) {
-	if url = cmp.Or(url, os.Getenv(urlVariable)); url == "" {
-		return nil, invalid("URL", "there is none, and %s is not set; try sqlite:tasks.db", urlVariable)
+	url, err := dsn.OrDefault(url)
+	if err != nil {
+		return nil, invalid("URL", "%v", err)
 	}
 	override.Logger = settingsOf(opts).logger
 	b, err := backend.Open(ctx, url, override)

@@ -8,23 +8,21 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/BurntSushi/toml"
-	"go.yaml.in/yaml/v3"
-
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/bounded"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/textfile"
 )
 
-// Load reads a file whose name ends in .yaml, .yml, .json or .toml. Every error
-// is a tarry.ErrInvalid, and none quotes a URL.
+// Load reads a file whose name ends in .yaml, .yml, .json or .toml, of up to
+// 64 KiB and 100 keys. Every error is a tarry.ErrInvalid, and none quotes a URL.
 func Load(path string) (tarry.Config, error) {
-	data, err := os.ReadFile(path)
+	data, err := bounded.ReadFile(path, limits.MaxConfigBytes)
 	if err != nil {
 		return tarry.Config{}, fmt.Errorf("%w configuration: %w", tarry.ErrInvalid, err)
 	}
@@ -45,9 +43,9 @@ func parse(extension string, data []byte) (c tarry.Config, err error) {
 	var table any
 	switch extension {
 	case ".yaml", ".yml":
-		err = yaml.Unmarshal(data, &table)
+		err = decodeYAML(data, &table)
 	case ".toml":
-		err = toml.Unmarshal(data, &table)
+		err = decodeTOML(data, &table)
 	case ".json":
 		err = json.Unmarshal(data, &table)
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
@@ -57,7 +55,7 @@ func parse(extension string, data []byte) (c tarry.Config, err error) {
 		err = errors.New("the file's name must end in .yaml, .yml, .json or .toml")
 	}
 	if err != nil {
-		return c, fmt.Errorf("%w configuration: %s", tarry.ErrInvalid, quoted.ReplaceAllString(err.Error(), "..."))
+		return c, fmt.Errorf("%w configuration: %.500s", tarry.ErrInvalid, quoted.ReplaceAllString(err.Error(), "..."))
 	}
 	err = c.UnmarshalTOML(table)
 	return c, err

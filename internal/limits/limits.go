@@ -15,11 +15,14 @@ import (
 // MaxDelay is ten years, with every leap day that they can hold.
 const MaxDelay = (10*365 + 3) * 24 * time.Hour
 
+// MaxPayload is in bytes.
+const MaxPayload = 512 << 10
+
 // Check returns an ErrInvalid that names the first part of r that is too large.
 func Check(r backend.Record) error {
 	return cmp.Or(
 		checkSize("ID", len(r.ID), 255),
-		checkSize("Payload", len(r.Payload), 512<<10),
+		checkSize("Payload", len(r.Payload), MaxPayload),
 		checkSize("Headers", backend.Record{Headers: r.Headers}.Size(), 16<<10),
 	)
 }

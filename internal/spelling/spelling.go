@@ -5,22 +5,49 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agnivade/levenshtein"
 )
 
-var separators = strings.NewReplacer("_", "", "-", "", " ", "", "\u00a0", "")
+// maxName is far longer than any name that tarry knows, however it is spaced.
+const maxName = 100
 
 // Fold removes what does not matter in a name: case and separators.
-func Fold(name string) string { return separators.Replace(strings.ToLower(strings.TrimSpace(name))) }
+func Fold(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
 
-// Match returns the known name that name stands for, or an error with the nearest.
-func Match(kind, name string, known []string) (string, error) {
-	distance := func(candidate string) int { return levenshtein.ComputeDistance(Fold(name), Fold(candidate)) }
-	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(nearest) == 0 {
-		return nearest, nil
+// Find returns the known name that name stands for.
+func Find(name string, known []string) (string, bool) {
+	if name = strings.TrimSpace(name); slices.Contains(known, name) {
+		return name, true
 	}
+	if name == "" || len(name) > maxName {
+		return "", false
+	}
+	name = Fold(name)
+	for _, candidate := range known {
+		if Fold(candidate) == name {
+			return candidate, true
+		}
+	}
+	return "", false
+}
+
+// Match is Find with an error that suggests the nearest name.
+func Match(kind, name string, known []string) (string, error) {
+	if found, ok := Find(name, known); ok {
+		return found, nil
+	}
+	folded := Fold(name[:min(len(name), maxName)])
+	distance := func(candidate string) int { return levenshtein.ComputeDistance(folded, Fold(candidate)) }
+	nearest := slices.MinFunc(known, func(a, b string) int { return distance(a) - distance(b) })
 	// A line with a typing slip may be taken whole for a name, password and all.
 	if i := strings.IndexAny(name, ":=/@"); i >= 0 {
 		name = name[:i] + "..."

@@ -7,11 +7,14 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/bounded"
 )
+
+// maxFile is some twenty times a system's whole bundle of authorities.
+const maxFile = 4 << 20
 
 // Params name PEM files: the authorities to trust in place of the system's, and
 // a client certificate with its key.
@@ -25,7 +28,7 @@ func Given(params backend.Params) bool {
 // Load adds the files that params name to config.
 func Load(config *tls.Config, params backend.Params) error {
 	if path := params["tls_ca"]; path != "" {
-		pem, err := os.ReadFile(path)
+		pem, err := bounded.ReadFile(path, maxFile)
 		if err != nil {
 			return fmt.Errorf("%w tls_ca: %w", backend.ErrInvalid, err)
 		}
@@ -35,11 +38,20 @@ func Load(config *tls.Config, params backend.Params) error {
 		}
 	}
 	if cert, key := params["tls_cert"], params["tls_key"]; cert != "" || key != "" {
-		pair, err := tls.LoadX509KeyPair(cert, cmp.Or(key, cert))
+		pair, err := loadKeyPair(cert, cmp.Or(key, cert))
 		if err != nil {
 			return fmt.Errorf("%w tls_cert and tls_key: %w", backend.ErrInvalid, err)
 		}
 		config.Certificates = []tls.Certificate{pair}
 	}
 	return nil
+}
+
+func loadKeyPair(certPath, keyPath string) (tls.Certificate, error) {
+	cert, certErr := bounded.ReadFile(certPath, maxFile)
+	key, keyErr := bounded.ReadFile(keyPath, maxFile)
+	if err := cmp.Or(certErr, keyErr); err != nil {
+		return tls.Certificate{}, err
+	}
+	return tls.X509KeyPair(cert, key)
 }
