@@ -39,12 +39,6 @@ func (a *app) deadPages(ctx context.Context, s tarry.Scheduler) func(tarry.Page)
 	return func(p tarry.Page) ([]tarry.DeadTask, string, error) { return tarry.ListDead(ctx, s, a.queue, p) }
 }
 
-func deadView(t tarry.DeadTask, state string) taskView {
-	view := viewOf(t.Task)
-	view.State, view.Attempt, view.Key, view.DiedAt, view.Reason = state, t.Attempt, t.Key, t.DiedAt.UTC(), t.Reason
-	return view
-}
-
 func (a *app) deadAction(verb, done, short string, act func(context.Context, tarry.Scheduler, ...tarry.DeadTask) error) *cobra.Command {
 	var all, byKey bool
 	cmd := &cobra.Command{

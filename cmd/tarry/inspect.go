@@ -52,8 +52,7 @@ func (a *app) lsCommand() *cobra.Command {
 		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, ids []string) error {
 			tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD")
 			show := func(t tarry.StoredTask) error {
-				view := viewOf(t.Task)
-				view.State, view.Attempt = stateOf(t), t.Attempt
+				view := storedView(t)
 				return addRow(tasks, view, t.ID, view.State, stamp(t.At), time.Until(t.At).Round(time.Second).String(), strconv.Itoa(t.Attempt), excerpt(string(t.Payload)))
 			}
 			if len(ids) == 0 {
@@ -73,16 +72,6 @@ func (a *app) lsCommand() *cobra.Command {
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
 	return cmd
-}
-
-func stateOf(t tarry.StoredTask) string {
-	switch {
-	case t.Err != nil:
-		return "undecodable"
-	case t.Running:
-		return "running"
-	}
-	return "pending"
 }
 
 func (a *app) statsCommand() *cobra.Command {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -43,8 +44,9 @@ func withInput(ctx context.Context, stdin string, args ...string) result {
 func TestConformPrintsCasesAndLateness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		got := tarryCommand(t.Context(), "conform", "memory://")
-		for _, want := range []string{"ok  NeverEarly", "p99.9", "time.AfterFunc", "25 of 25 cases passed"} {
-			if got.code != 0 || !strings.Contains(got.stdout, want) || !strings.Contains(got.stderr, "[25/25]") {
+		cases := strings.Count(got.stdout, "\nok  ")
+		for _, want := range []string{"ok  NeverEarly", "p99.9", "time.AfterFunc", fmt.Sprintf("%d of %[1]d cases passed", cases)} {
+			if got.code != 0 || !strings.Contains(got.stdout, want) || !strings.Contains(got.stderr, fmt.Sprintf("[%d/%[1]d]", cases)) {
 				t.Fatalf("want status 0, progress and %q; got %+v", want, got)
 			}
 		}

@@ -11,8 +11,6 @@ import (
 	"unicode"
 	"unicode/utf16"
 	"unicode/utf8"
-
-	"github.com/tarry-go/tarry"
 )
 
 // escape leaves nothing in a text that a terminal would act on.
@@ -84,34 +82,5 @@ func addRow[T any](l *listing, value T, cells ...string) error {
 }
 
 func (l *listing) flush() error { return l.table.Flush() }
-
-// A taskView is a task in JSON. Bytes that are not UTF-8 go in base64.
-type taskView struct {
-	Queue         string            `json:"queue"`
-	ID            string            `json:"id,omitempty"`
-	IDBase64      []byte            `json:"id_base64,omitempty"`
-	At            time.Time         `json:"at,omitzero"`
-	Delay         tarry.Duration    `json:"delay,omitzero"`
-	Payload       string            `json:"payload,omitempty"`
-	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
-	Headers       map[string]string `json:"headers,omitempty"`
-
-	State   string    `json:"state,omitempty"`
-	Attempt int       `json:"attempt,omitempty"`
-	Key     string    `json:"key,omitempty"`
-	DiedAt  time.Time `json:"died_at,omitzero"`
-	Reason  string    `json:"reason,omitempty"`
-}
-
-func viewOf(t tarry.Task) taskView {
-	v := taskView{Queue: t.Queue, ID: t.ID, At: t.At.UTC(), Delay: tarry.Duration(t.Delay), Payload: string(t.Payload), Headers: t.Headers}
-	if !utf8.ValidString(t.ID) {
-		v.ID, v.IDBase64 = "", []byte(t.ID)
-	}
-	if !utf8.Valid(t.Payload) {
-		v.Payload, v.PayloadBase64 = "", t.Payload
-	}
-	return v
-}
 
 func stamp(t time.Time) string { return t.Local().Format("2006-01-02T15:04:05.000Z07:00") }

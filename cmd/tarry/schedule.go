@@ -11,20 +11,23 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/bounded"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/taskfile"
 )
 
 const scheduleHelp = `Schedule one task from flags, or many from a file.
 
 A file is JSON Lines, or CSV with a heading. Its fields are id, queue, at, delay,
-payload, headers, if_exists, id_base64 and payload_base64; in CSV, header.NAME too.
-It is checked whole before any task is stored. Standard input cannot be, so there
-the tasks before a bad line are stored.`
+payload, headers, if_exists, id_base64, payload_base64 and headers_base64; in CSV,
+header.NAME too. What "ls --json", "dead --json" and --dry-run print is such a file.
+It is checked whole before any task is stored. A pipe cannot be, so there the tasks
+before a bad line are stored.`
 
 type scheduleFlags struct {
 	id, at, payload, ifExists, file, zone string
 	in                                    durationFlag
-	headers                               []string
+	headers, ignore                       []string
 	dryRun                                bool
 }
 
@@ -36,7 +39,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 		Long:  scheduleHelp,
 		Example: `  tarry schedule -q close --id order-42 --in 30m --payload '{"order":42}'
   tarry schedule --at "2027-01-31 09:00" --zone Europe/Berlin --payload - < body.json
-  tarry schedule --file orders.csv`,
+  tarry schedule --file orders.csv --ignore remarks
+  tarry ls --json -n 0 | tarry schedule --url redis://localhost --file -`,
 		Args: noArguments,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts, err := f.options(a.queue)
@@ -68,7 +72,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "one of its headers, as `NAME=VALUE`")
 	flags.StringVar(&f.ifExists, "if-exists", "", "replace or keep a pending task with its ID")
 	flags.StringVarP(&f.file, "file", "f", "", "a `FILE` of tasks, or - for standard input")
-	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times that have none, such as UTC, Local or Europe/Berlin")
+	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times that have none, such as UTC, Local, Europe/Berlin or +01:00")
+	flags.StringSliceVar(&f.ignore, "ignore", nil, "the `NAME`s of columns or keys in the file to pass over")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the tasks as JSON, and store nothing")
 	cmd.MarkFlagsMutuallyExclusive("at", "in")
 	for _, name := range []string{"id", "in", "at", "payload", "header", "if-exists"} {
@@ -78,8 +83,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 }
 
 func (f scheduleFlags) options(queue string) (opts taskfile.Options, err error) {
-	if opts.Queue = queue; f.zone != "" {
-		if opts.Zone, err = time.LoadLocation(f.zone); err != nil {
+	if opts.Queue, opts.Ignore = queue, f.ignore; f.zone != "" {
+		if opts.Zone, err = taskfile.ParseZone(f.zone); err != nil {
 			return opts, usageError("--zone: %v", err)
 		}
 	}
@@ -104,9 +109,11 @@ func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Tas
 		t.Headers[name] = value
 	}
 	if f.payload == "-" {
-		t.Payload, err = io.ReadAll(io.LimitReader(stdin, 64<<20)) // Schedule names the real limit
+		if t.Payload, err = bounded.ReadAll(stdin, limits.MaxPayload); err != nil {
+			return t, usageError("--payload: %v", err)
+		}
 	}
-	return t, err
+	return t, taskfile.Check(t)
 }
 
 func (a *app) scheduleOne(ctx context.Context, s tarry.Scheduler, task tarry.Task) error {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,49 +15,97 @@ import (
 	"github.com/tarry-go/tarry/internal/spelling"
 )
 
+// The command's listings tell what has become of a task, in keys that scheduling
+// has no use for. They are passed over only beside one of its states, since in
+// another file a "key" may be meant for the ID.
+var (
+	listedStates = []string{"pending", "running", "undecodable", "dead", "revived", "discarded"}
+	listingKeys  = []string{"state", "attempt", "key", "died_at", "reason"}
+)
+
 // readJSON returns the line at which it stopped.
-func readJSON(text *bufio.Reader, each func(fields) error) (line int, err error) {
+func readJSON(text *bufio.Reader, ignored nameSet, each func(fields) error) (line int, err error) {
 	lines := bufio.NewScanner(text)
-	lines.Buffer(nil, maxLine)
+	lines.Buffer(nil, maxRow+len("\n"))
 	for line = 1; lines.Scan(); line++ {
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
-		f, err := jsonFields(lines.Bytes())
-		if err == nil {
-			err = each(f)
-		}
+		f, err := jsonFields(lines.Bytes(), ignored)
 		if err != nil {
+			return line, cmp.Or(lines.Err(), err) // which may have cut the line short
+		}
+		if err := each(f); err != nil {
 			return line, err
 		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return line, errLongRow
 	}
 	return line, lines.Err()
 }
 
-func jsonFields(line []byte) (f fields, err error) {
-	var object map[string]json.RawMessage
+func jsonFields(line []byte, ignored nameSet) (f fields, err error) {
 	if !utf8.Valid(line) {
 		return f, errEncoding
 	}
+	if hasTooManyKeys(line) {
+		return f, errManyFields
+	}
+	var object map[string]json.RawMessage
 	if err := json.Unmarshal(line, &object); err != nil || object == nil {
 		return f, fmt.Errorf("each line must be one whole JSON object (jq -c '.[]' makes those of an array): %w", cmp.Or(err, errors.New("it is null")))
 	}
+	if err := dropListingKeys(object); err != nil {
+		return f, err
+	}
 	f.values = map[string]string{}
 	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if ignored.has(key) {
+			continue
+		}
 		name, err := spelling.Match("key", key, fieldNames)
 		if err != nil {
-			return f, err
+			return f, fmt.Errorf("%w. %s", err, ignoreAdvice)
 		}
 		if _, twice := f.values[name]; twice {
 			return f, fmt.Errorf("it has %s twice", name)
 		}
-		if f.values[name] = jsonText(object[key]); name == "headers" {
-			if f.headers, err = parseHeaders(f.values[name]); err != nil {
-				return f, err
-			}
+		f.values[name] = jsonText(object[key])
+	}
+	f.headers, err = parseHeaders(f.values)
+	return f, err
+}
+
+func dropListingKeys(object map[string]json.RawMessage) error {
+	if state, ok := object["state"]; !ok || !slices.Contains(listedStates, jsonText(state)) {
+		return nil
+	}
+	if _, ok := object["undecodable"]; ok {
+		return errors.New("it lists a task that could not be decoded, so its payload is not the one that was scheduled")
+	}
+	for _, key := range listingKeys {
+		delete(object, key)
+	}
+	return nil
+}
+
+// hasTooManyKeys counts an object's keys without keeping them.
+func hasTooManyKeys(object []byte) bool {
+	if bytes.Count(object, []byte(":")) <= maxFields {
+		return false
+	}
+	decoder := json.NewDecoder(bytes.NewReader(object))
+	if start, _ := decoder.Token(); start != json.Delim('{') {
+		return false
+	}
+	for range maxFields {
+		var value json.RawMessage
+		if _, err := decoder.Token(); err != nil || decoder.Decode(&value) != nil {
+			return false // it has ended, or is malformed
 		}
 	}
-	return f, nil
+	return decoder.More()
 }
 
 // jsonText returns a string's value, and any other JSON as compact text.
@@ -70,14 +119,36 @@ func jsonText(raw json.RawMessage) string {
 	return compact.String()
 }
 
-func parseHeaders(text string) (headers map[string]string, err error) {
-	var object map[string]json.RawMessage
-	if text != "" && json.Unmarshal([]byte(text), &object) != nil {
-		return nil, errors.New("headers must be a JSON object")
+// parseHeaders reads the fields headers and headers_base64.
+func parseHeaders(values map[string]string) (map[string]string, error) {
+	headers, plainErr := parseObject("headers", values["headers"])
+	encoded, encodedErr := parseObject("headers_base64", values["headers_base64"])
+	if err := cmp.Or(plainErr, encodedErr); err != nil {
+		return nil, err
 	}
-	headers = map[string]string{}
-	for name, value := range object {
-		headers[name] = jsonText(value)
+	for encodedName, encodedValue := range encoded {
+		name, nameErr := base64.StdEncoding.DecodeString(encodedName)
+		value, valueErr := base64.StdEncoding.DecodeString(encodedValue)
+		if err := cmp.Or(nameErr, valueErr); err != nil {
+			return nil, fmt.Errorf("headers_base64: %w", err)
+		}
+		headers[string(name)] = string(value)
 	}
 	return headers, nil
+}
+
+func parseObject(field, text string) (map[string]string, error) {
+	var object map[string]json.RawMessage
+	switch data := []byte(text); {
+	case text == "":
+	case hasTooManyKeys(data):
+		return nil, fmt.Errorf("%s: %w", field, errManyFields)
+	case json.Unmarshal(data, &object) != nil:
+		return nil, fmt.Errorf("%s must be a JSON object", field)
+	}
+	values := map[string]string{}
+	for name, value := range object {
+		values[name] = jsonText(value)
+	}
+	return values, nil
 }

@@ -24,10 +24,7 @@ import (
 	"github.com/tarry-go/tarry/internal/textfile"
 )
 
-// maxLine has room for the largest payload with every byte escaped.
-const maxLine = 4 << 20
-
-var fieldNames = []string{"id", "queue", "at", "delay", "payload", "headers", "if_exists", "id_base64", "payload_base64"}
+var fieldNames = []string{"id", "queue", "at", "delay", "payload", "headers", "if_exists", "id_base64", "payload_base64", "headers_base64"}
 
 var errEncoding = errors.New("it is not UTF-8; save the file as that")
 
@@ -35,19 +32,35 @@ var errEncoding = errors.New("it is not UTF-8; save the file as that")
 type Options struct {
 	Queue string
 	Zone  *time.Location // for times that have none; nil refuses them
+
+	// Ignore names columns and keys to pass over, whether tarry knows them or not.
+	Ignore []string
 }
+
+const ignoreAdvice = "To pass over it, give --ignore NAME"
+
+// A nameSet holds folded names.
+type nameSet map[string]bool
+
+func (s nameSet) has(name string) bool { return len(s) > 0 && s[spelling.Fold(name)] }
 
 // Read yields a file's tasks one at a time, and stops at the first error. One
 // about the file's content is a tarry.ErrInvalid.
 func Read(r io.Reader, opts Options) iter.Seq2[tarry.Task, error] {
 	return func(yield func(tarry.Task, error) bool) {
-		text := bufio.NewReaderSize(textfile.NewReader(r), 64<<10)
+		ignored := nameSet{}
+		for _, name := range opts.Ignore {
+			ignored[spelling.Fold(name)] = true
+		}
+		gap := &gapLimiter{source: textfile.NewReader(r)}
+		text := bufio.NewReaderSize(gap, 64<<10)
 		read := readCSV
 		if first := firstByte(text); first == '{' || first == '[' {
 			read = readJSON
 		}
 		stopped := errors.New("the caller has stopped")
-		line, err := read(text, func(f fields) error {
+		line, err := read(text, ignored, func(f fields) error {
+			gap.reset()
 			task, err := f.task(opts)
 			if err == nil && !yield(task, nil) {
 				return stopped
@@ -83,7 +96,7 @@ func (f fields) task(opts Options) (t tarry.Task, err error) {
 	get := func(name string) string { return strings.TrimSpace(f.values[name]) }
 	id, idErr := f.bytes("id")
 	payload, payloadErr := f.bytes("payload")
-	t = tarry.Task{Queue: cmp.Or(get("queue"), opts.Queue, "default"), ID: string(id), Payload: payload, Headers: f.headers}
+	t = tarry.Task{Queue: cmp.Or(strings.Clone(get("queue")), opts.Queue, "default"), ID: string(id), Payload: payload, Headers: f.headers}
 	var atErr, delayErr, existsErr error
 	if text := get("at"); text != "" {
 		t.At, atErr = ParseTime(text, opts.Zone)
@@ -95,16 +108,21 @@ func (f fields) task(opts Options) (t tarry.Task, err error) {
 	if err := cmp.Or(idErr, payloadErr, atErr, delayErr, existsErr); err != nil {
 		return t, err
 	}
-	if err := names.Check(t.Queue); err != nil {
-		return t, fmt.Errorf("queue: %w", err)
-	}
-	switch {
-	case get("at") != "" && get("delay") != "":
+	if get("at") != "" && get("delay") != "" {
 		return t, errors.New("it has both at and delay, and may have only one")
-	case max(t.Delay, time.Until(t.At)) > limits.MaxDelay:
-		return t, errors.New("it is due further ahead than the limit of 10 years")
 	}
-	return t, limits.Check(backend.Record{ID: t.ID, Payload: t.Payload, Headers: t.Headers})
+	return t, Check(t)
+}
+
+// Check refuses a task that no backend would take.
+func Check(t tarry.Task) error {
+	if err := names.Check(t.Queue); err != nil {
+		return fmt.Errorf("%w queue: %w", tarry.ErrInvalid, err)
+	}
+	if t.Delay > limits.MaxDelay || time.Until(t.At) > limits.MaxDelay {
+		return fmt.Errorf("%w time: it is due further ahead than the limit of 10 years", tarry.ErrInvalid)
+	}
+	return limits.Check(backend.Record{ID: t.ID, Payload: t.Payload, Headers: t.Headers})
 }
 
 func (f fields) bytes(name string) ([]byte, error) {

@@ -31,6 +31,10 @@ var (
 // ParseTime reads the usual spellings of a time, and Unix seconds or milliseconds.
 // zone, which may be nil, is for one that has none of its own.
 func ParseTime(text string, zone *time.Location) (time.Time, error) {
+	const maxText = 100
+	if len(text) > maxText {
+		return time.Time{}, fmt.Errorf("the time %.40q... is longer than the limit of %d bytes", text, maxText)
+	}
 	t, err := parseTime(strings.ToUpper(strings.Join(strings.Fields(text), " ")), zone)
 	if err != nil {
 		return t, fmt.Errorf("the time %.40q %w", text, err)
@@ -64,7 +68,10 @@ func parseTime(text string, zone *time.Location) (time.Time, error) {
 	}
 	switch offset := offsetParts.FindStringSubmatch(parts[3]); {
 	case offset != nil:
-		east, _ := time.ParseDuration(offset[1] + offset[2] + "h" + offset[3] + "m") // they are digits
+		east, ok := offsetOf(offset[1], offset[2], offset[3])
+		if !ok {
+			return time.Time{}, errors.New("has an offset that no zone has")
+		}
 		return wall.Add(-east), nil
 	case parts[3] != "":
 		return wall, nil
