@@ -4,10 +4,11 @@ type testCase struct {
 	name    string
 	promise string
 	run     func(*trial)
-	alone   bool // it measures, so nothing may run beside it
+	alone   bool // it measures or loads the machine, so nothing may run beside it
 }
 
-// cases follows the contract's rules in order, and then the capabilities.
+// cases follows the contract's rules in order, and then the capabilities. Those that
+// run alone come last, and Accuracy before any that leaves the server with work.
 var cases = []testCase{
 	{name: "NeverEarly", promise: "no handler starts before its task is due", run: neverEarly},
 	{name: "NeverLost", promise: "every stored task runs, even one stored before any worker", run: neverLost},
@@ -26,6 +27,8 @@ var cases = []testCase{
 	{name: "Grace", promise: "handlers are cancelled after Grace, at no cost in attempts", run: grace},
 	{name: "Close", promise: "Close drains workers, and then every call is ErrClosed", run: closing},
 	{name: "Outage", promise: "Run outlasts an outage, and calls honour their context", run: outage},
+	{name: "QuietDeploy", promise: "a worker that joins or leaves cancels nothing, repeats nothing and makes no task 2 s late", run: quietDeploy},
+	{name: "SharedBacklog", promise: "a slow task holds up no other, and a worker added to a backlog helps within seconds", run: sharedBacklog},
 	{name: "Durable", promise: "tasks outlive their scheduler, or Require refuses", run: durable},
 	{name: "Cancel", promise: "a Cancel before the due time wins, or is ErrUnsupported", run: cancel},
 	{name: "Replace", promise: "scheduling a pending ID replaces it, or Replace is ErrUnsupported", run: replace},
@@ -34,4 +37,7 @@ var cases = []testCase{
 	{name: "DeadTasks", promise: "dead tasks are listed, revived and discarded, or that is ErrUnsupported", run: deadTasks},
 	{name: "Inspection", promise: "live tasks are counted, found and listed, or that is ErrUnsupported", run: inspection},
 	{name: "Accuracy", promise: "under load none is early, lost or repeated, and lateness is bounded", run: accuracy, alone: true},
+	{name: "FailureStorm", promise: "thousands of tasks that fail at once all end dead, within their attempts", run: failureStorm, alone: true},
+	{name: "ManyDead", promise: "a page among 10,000 dead tasks costs about a page, or listing is ErrUnsupported", run: manyDead, alone: true},
+	{name: "ManyQueues", promise: "one process serves 50 queues, and no task is 2 s late", run: manyQueues, alone: true},
 }

@@ -2,10 +2,12 @@ package conformance
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 )
 
 func deadWorker(t *trial) {
@@ -21,8 +23,8 @@ func deadWorker(t *trial) {
 	t.expectAttempt(crash(), 1)
 	again := crash()
 	t.expectOnTime(again, task.At)
-	if again.Attempt == 1 {
-		return // the backend cannot count crashes
+	if again.Attempt == 1 && t.info.Lease == 0 {
+		return // with no lease to run out, a backend may not see that a worker died
 	}
 	t.expectAttempt(again, 2)
 	w := t.work(t.s, nil, tarry.MaxAttempts(2))
@@ -80,24 +82,65 @@ func staleWorker(t *trial) {
 		finish.open()
 		stale.outwait(time.Now())
 		stale.expectRuns(id, 1)
+		stale.stop()
+		t.expect("Run", stale.wait(), nil)
+		staleConsumer(t)
 		return
 	}
 
+	t.inherit(id, func() {
+		t.until("the stale handler's context to end", cancelled.Load)
+		stale.stop()
+		faults.cutOff.Store(false)
+		finish.open()
+		t.expect("the stale Run", stale.wait(), nil)
+	})
+}
+
+// staleConsumer loses a claim in the one way that a backend without leases has:
+// its consumer ends. No engine outlives its consumer, so the case plays that part.
+func staleConsumer(t *trial) {
+	_, b := t.peer()
+	taking, stopTaking := context.WithTimeout(t.ctx, patience)
+	defer stopTaking()
+	consumer, err := b.Consume(taking, t.queue)
+	t.expect("Consume", err, nil)
+	closeConsumer := sync.OnceValue(consumer.Close)
+	t.cleanups = append(t.cleanups, func() { t.expect("closing the consumer", closeConsumer(), nil) })
+
+	id := t.schedule(tarry.Task{ID: "orphaned"}).ID
+	var claim backend.Claim
+	t.until("a claim on the task", func() bool {
+		// As the engine does, try again after a fault.
+		if claims, _ := consumer.Fetch(taking, 1); len(claims) > 0 {
+			claim = claims[0]
+		}
+		return claim.ID == id
+	})
+	stopTaking()
+	_ = closeConsumer() // the trial's clean-up checks the result
+
+	t.inherit(id, func() {
+		ctx, cancel := context.WithTimeout(t.ctx, lease)
+		defer cancel()
+		// The backend may refuse this, or ignore it.
+		consumer.Settle(ctx, []backend.Outcome{{Claim: claim, Action: backend.Done}})
+	})
+}
+
+// inherit starts a worker that takes a task over, and fails it once its last owner
+// has reported success. The retry must come.
+func (t *trial) inherit(id string, reportSuccess func()) {
 	reported := t.latch()
 	var failed atomic.Bool
-	heir := t.work(t.s, func(context.Context, tarry.Delivery) error {
-		<-reported.opened
-		if failed.CompareAndSwap(false, true) {
+	heir := t.work(t.s, func(_ context.Context, d tarry.Delivery) error {
+		if <-reported.opened; d.ID == id && failed.CompareAndSwap(false, true) {
 			return errHandler
 		}
 		return nil
 	}, fixedBackoff(0))
 	heir.await(id, 1)
-	t.until("the stale handler's context to end", cancelled.Load)
-	stale.stop()
-	faults.cutOff.Store(false)
-	finish.open()
-	t.expect("the stale Run", stale.wait(), nil)
+	reportSuccess()
 	reported.open()
 	heir.await(id, 2)
 }

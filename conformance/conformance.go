@@ -10,7 +10,8 @@
 //
 // The suite works in namespaces of its own, which it removes if the backend is
 // a [backend.Dropper]. It would rather miss a fault than fail a correct backend
-// on a busy machine: it waits long, and holds lateness only to a loose ceiling.
+// on a busy machine: it waits long, holds lateness only to a loose ceiling, and
+// discounts the machine's own stalls where the contract sets a time.
 package conformance
 
 import (

@@ -185,6 +185,40 @@ func TestEachFlawIsCaughtByItsCase(t *testing.T) {
 	}
 }
 
+// Each of these backends keeps the contract with one quick worker on one queue.
+func TestFlawsOfProductionAreCaught(t *testing.T) {
+	tests := map[string]struct {
+		flaw   func(store) backend.Backend
+		caught string
+		saying string
+	}{
+		"voids claims when a worker joins":     {voidsClaimsOnJoin, "QuietDeploy", "was cancelled"},
+		"pauses a queue when a worker leaves":  {pausesOnLeave, "QuietDeploy", "late"},
+		"replays a task when a worker leaves":  {replaysOnLeave, "QuietDeploy", "ran again"},
+		"prefetches a whole backlog":           {hoards, "SharedBacklog", "an added worker"},
+		"waits for a slow task":                {waitsForOutcomes, "SharedBacklog", "past a slow one"},
+		"cannot settle a large batch":          {chokesOnBatches, "FailureStorm", "and then none"},
+		"forgets the attempts of a batch":      {forgetsAttempts, "FailureStorm", "had 2 attempts"},
+		"reads every dead task for a page":     {readsAllDead, "ManyDead", "a first page took"},
+		"has connections for only some queues": {limitsConsumers, "ManyQueues", "of 50 queues"},
+		"has leases and counts no crashes":     {countsNoCrashes, "DeadWorker", "as attempt 1, want 2"},
+		"obeys a stale worker":                 {obeysStaleOutcomes, "StaleWorker", `run 2 of "orphaned"`},
+	}
+	for name, tt := range tests {
+		t.Run(name, func(t *testing.T) {
+			var result conformance.CaseResult
+			synctest.Test(t, func(t *testing.T) {
+				result = conformance.RunCase(t.Context(), tt.caught, func(context.Context, backend.Config) (backend.Backend, error) {
+					return tt.flaw(memory.New().(store)), nil
+				})
+			})
+			if result.Passed || !strings.Contains(result.Failure, tt.saying) {
+				t.Errorf("%s found %q, want a failure with %q", tt.caught, result.Failure, tt.saying)
+			}
+		})
+	}
+}
+
 func TestASoundBackendPassesWithAnyCapabilities(t *testing.T) {
 	var serial sync.Mutex
 	twins := 0
@@ -201,7 +235,8 @@ func TestASoundBackendPassesWithAnyCapabilities(t *testing.T) {
 		}),
 	}
 	for name, open := range map[string]conformance.Factory{
-		"all": flawed{}.open,
+		"all":           conformance.FromURL("memory://"),
+		"no inspection": flawed{}.open,
 		"none": func(ctx context.Context, c backend.Config) (backend.Backend, error) {
 			b, err := bare.open(ctx, c)
 			return twinNamer{b}, err

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tarry-go/tarry/backend"
@@ -18,6 +19,7 @@ type faults struct {
 	cutOff   atomic.Bool // a worker's calls fail
 	dead     atomic.Bool // its outcomes vanish, as if it had been killed
 	refusals atomic.Int64
+	buried   idSet // the tasks whose deaths the backend has acknowledged
 }
 
 func (f *faults) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
@@ -62,5 +64,24 @@ func (c faultyConsumer) Settle(ctx context.Context, outcomes []backend.Outcome) 
 	if err := c.faults.refuse(); err != nil || c.faults.dead.Load() {
 		return backend.FailAll(len(outcomes), err)
 	}
-	return c.Consumer.Settle(ctx, outcomes)
+	errs := c.Consumer.Settle(ctx, outcomes)
+	for i, o := range outcomes {
+		if o.Action == backend.Dead && (len(errs) == 0 || i < len(errs) && errs[i] == nil) {
+			c.faults.buried.add(o.ID)
+		}
+	}
+	return errs
 }
+
+type idSet struct {
+	ids  sync.Map
+	size atomic.Int64
+}
+
+func (s *idSet) add(id string) {
+	if _, known := s.ids.LoadOrStore(id, true); !known {
+		s.size.Add(1)
+	}
+}
+
+func (s *idSet) count() int { return int(s.size.Load()) }

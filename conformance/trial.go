@@ -37,7 +37,7 @@ func (s *suite) run(ctx context.Context, c testCase) CaseResult {
 	ctx, cancel := context.WithTimeout(ctx, 3*patience+s.load.To)
 	defer cancel()
 	t := &trial{suite: s, ctx: ctx, queue: strings.ToLower(c.name)}
-	t.logger = slog.New(slog.NewTextHandler(&t.log, nil))
+	t.logger = slog.New(hushed{slog.NewTextHandler(&t.log, nil)})
 	t.guard(func() {
 		t.backend = t.mustOpen(s.namespace)
 		t.s = t.scheduler(t.backend)
@@ -148,25 +148,4 @@ func (t *trial) latch() latch {
 	ctx, cancel := context.WithCancel(t.ctx)
 	t.cleanups = append(t.cleanups, cancel)
 	return latch{opened: ctx.Done(), open: cancel}
-}
-
-// A logBuffer keeps the start of a log.
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.text.Len() < 8<<10 {
-		b.text.Write(p)
-	}
-	return len(p), nil
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
 }

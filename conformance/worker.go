@@ -81,6 +81,18 @@ func (w *worker) runsOf(id string) []run {
 	return slices.Clone(w.runs[id])
 }
 
+// count returns how many IDs that begin with prefix have run.
+func (w *worker) count(prefix string) (n int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for id := range w.runs {
+		if strings.HasPrefix(id, prefix) {
+			n++
+		}
+	}
+	return n
+}
+
 // await waits for n runs of an ID, and returns them.
 func (w *worker) await(id string, n int) []run {
 	w.t.until(fmt.Sprintf("run %d of %.40q", n, id), func() bool {
