@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -185,5 +186,15 @@ func TestAnAbandonedScheduleUndoesNoLaterWrite(t *testing.T) {
 				t.Errorf("after %s the stored task is %q", name, got.Payload)
 			}
 		})
+	}
+}
+
+// Package time wraps these around, so that they compare as long past.
+func TestTheEndOfTimeIsTooFar(t *testing.T) {
+	s := tarrytest.New(t, newRigged())
+	for _, at := range []time.Time{time.Unix(math.MaxInt64, 999999999), time.Unix(math.MaxInt64-1e10, 0), time.Unix(1<<62, 0)} {
+		if _, err := s.Schedule(t.Context(), tarry.Task{At: at}); !errors.Is(err, tarry.ErrInvalid) {
+			t.Errorf("Unix time %d: got %v, want ErrInvalid", at.Unix(), err)
+		}
 	}
 }

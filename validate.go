@@ -74,7 +74,7 @@ func dueTime(t Task, now time.Time) (time.Time, error) {
 		return time.Time{}, invalid("At and Delay", "both are set, and only one may be")
 	case t.Delay > limits.MaxDelay:
 		return time.Time{}, tooFar("Delay")
-	case t.At.Sub(now) > limits.MaxDelay:
+	case t.At.Sub(now) > limits.MaxDelay || t.At.Unix() > now.Add(limits.MaxDelay).Unix(): // the last times wrap around in Sub
 		return time.Time{}, tooFar("At")
 	case t.At.Unix() <= 0: // unset, or too early for a backend to store
 		return now.Add(max(t.Delay, 0)), nil
