@@ -3,6 +3,7 @@ package tarry
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -46,7 +47,8 @@ func ListDead(ctx context.Context, s Scheduler, queue string, page Page) (tasks 
 }
 
 // Revive schedules tasks from [ListDead] to run now, from attempt 1, and then
-// discards them. An error is a [*BatchError], and those tasks stay dead.
+// discards them. An error is or wraps a [*BatchError], in which the tasks that
+// were scheduled have nil, even if discarding them failed. The others stay dead.
 //
 // With ExactCancel, a task whose ID is pending is [ErrExists]. With only Replace
 // it takes the pending one's place, and with neither both run.
@@ -67,15 +69,31 @@ func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
 			revived = append(revived, dead)
 		}
 	}
-	discardErr := Discard(ctx, s, revived...)
-	for i := range errs {
-		errs[i] = cmp.Or(errs[i], discardErr)
+	// The tasks will run even if the caller has given up, so they must not stay listed.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	if err := Discard(ctx, s, revived...); err != nil {
+		return &undiscardedError{batch: &BatchError{Errs: errs}, revived: len(revived), cause: err}
 	}
 	if cmp.Or(errs...) != nil {
 		return &BatchError{Errs: errs}
 	}
 	return nil
 }
+
+// An undiscardedError is Revive's, when it has scheduled tasks and cannot discard them.
+type undiscardedError struct {
+	batch   *BatchError
+	revived int
+	cause   error
+}
+
+func (e *undiscardedError) Error() string {
+	return fmt.Sprintf("tarry: %d of %d tasks were revived and will run, but may be still listed as dead; discard them, and do not revive them again: %v",
+		e.revived, len(e.batch.Errs), e.cause)
+}
+
+func (e *undiscardedError) Unwrap() []error { return []error{e.batch, e.cause} }
 
 // Discard deletes tasks from [ListDead]. One that is already gone is no error.
 func Discard(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
