@@ -21,6 +21,8 @@ type rigged struct {
 	consume func() error
 	claim   func(*backend.Claim)
 	settle  func(backend.Outcome) error
+	// settleBatch can fail a whole call.
+	settleBatch func(context.Context, []backend.Outcome) error
 
 	mu      sync.Mutex
 	settled []backend.Outcome
@@ -80,6 +82,11 @@ func (c riggedConsumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, 
 }
 
 func (c riggedConsumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
+	if c.r.settleBatch != nil {
+		if err := c.r.settleBatch(ctx, outcomes); err != nil {
+			return backend.FailAll(len(outcomes), err)
+		}
+	}
 	c.r.mu.Lock()
 	defer c.r.mu.Unlock()
 	errs := make([]error, len(outcomes))

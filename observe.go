@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/engine"
 )
 
 // An Observer sees a scheduler's work, for metrics and traces. Its functions may
@@ -21,6 +22,7 @@ type Observer struct {
 
 	// Attempt is called just before each handler. It returns the handler's
 	// context, and a function to call with what the worker makes of its result.
+	// For a retry or a snooze, that call waits for the backend's first answer.
 	Attempt func(ctx context.Context, d Delivery) (context.Context, func(Outcome, error))
 
 	// Dead is called for each task that dies, even if no handler ran.
@@ -80,7 +82,7 @@ func (all observers) scheduled(ctx context.Context, t Task) {
 	}
 }
 
-func (all observers) attempt(ctx context.Context, r backend.Record) (context.Context, func(backend.Outcome, error)) {
+func (all observers) attempt(ctx context.Context, r backend.Record) (context.Context, func(engine.Result)) {
 	var ends []func(Outcome, error)
 	for _, o := range all {
 		if o.Attempt != nil {
@@ -90,13 +92,15 @@ func (all observers) attempt(ctx context.Context, r backend.Record) (context.Con
 			}
 		}
 	}
-	return ctx, func(verdict backend.Outcome, err error) {
-		outcome := outcomes[verdict.Action]
-		if outcome == OutcomeRetry && verdict.Attempt == r.Attempt {
+	return ctx, func(result engine.Result) {
+		outcome := outcomes[result.Action]
+		if result.Dropped {
+			outcome = OutcomeDropped
+		} else if outcome == OutcomeRetry && result.Attempt == r.Attempt {
 			outcome = OutcomeSnoozed
 		}
 		for _, end := range slices.Backward(ends) {
-			end(outcome, err)
+			end(outcome, result.Err)
 		}
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/internal/engine"
-	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/internal/safelog"
 )
 
 // An Option configures [Open] and [New].
@@ -40,7 +40,7 @@ func settingsOf(opts []Option) settings {
 			opt(&s)
 		}
 	}
-	s.logger = cmp.Or(s.logger, slog.Default())
+	s.logger = safelog.Wrap(cmp.Or(s.logger, slog.Default()))
 	return s
 }
 
@@ -65,7 +65,7 @@ func MaxAttempts(n int) RunOption {
 
 // Backoff sets the pause that follows a failed attempt, numbered from 1. The
 // default doubles from a second to an hour, with jitter. f may be called
-// concurrently.
+// concurrently. If it panics, that is logged and the default is used.
 func Backoff(f func(attempt int) time.Duration) RunOption {
 	return func(s *runSettings) { s.Backoff = f }
 }
@@ -73,6 +73,8 @@ func Backoff(f func(attempt int) time.Duration) RunOption {
 // Timeout sets how long after it starts an attempt's context ends. It may not
 // exceed Capabilities.MaxHandlerTime. The default is 10 minutes, or that limit
 // if it is lower.
+//
+// A handler that ignores its context is logged, and keeps its task until it returns.
 func Timeout(d time.Duration) RunOption {
 	return func(s *runSettings) { s.Timeout = d }
 }
@@ -87,7 +89,7 @@ func policyOf(opts []RunOption, maxHandlerTime time.Duration, watching observers
 	s := runSettings{Policy: engine.Policy{
 		Concurrency: 64,
 		MaxAttempts: 20,
-		Backoff:     retry.Backoff{First: time.Second, Limit: time.Hour}.After,
+		Backoff:     engine.DefaultBackoff.After,
 		Timeout:     10 * time.Minute,
 		Grace:       25 * time.Second,
 	}}

@@ -76,7 +76,7 @@ func (p *producer) Cancel(ctx context.Context, queue, id string) error {
 		if err := p.engine.AwaitStrays(ctx, queue, id); err != nil {
 			return err
 		}
-		return p.writer.Cancel(ctx, queue, id)
+		return engine.WhileLocked(ctx, func() error { return p.writer.Cancel(ctx, queue, id) })
 	})
 }
 
@@ -99,9 +99,12 @@ func withHeaders(r backend.Record, headers map[string]string) backend.Record {
 	return r
 }
 
-// InTx returns a Producer that writes inside tx, a *sql.Tx or pgx.Tx on the
-// scheduler's database. Its tasks exist if and when tx commits. It needs
-// Capabilities.Transactional.
+// InTx returns a Producer that writes inside tx, a transaction on the scheduler's
+// database: a *sql.Tx, a pgx.Tx, or any value with their methods for running a
+// query, such as a *sqlx.Tx. Its tasks exist if and when tx commits. If tx cannot
+// reach the scheduler's own tables, its calls fail.
+//
+// It needs Capabilities.Transactional.
 func InTx(s Scheduler, tx any) (Producer, error) {
 	inner, err := unwrap(s)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/internal/safelog"
 )
 
 // The values that a zero Config stands for.
@@ -37,7 +38,7 @@ type Config struct {
 func (c Config) Resolve() (Config, error) {
 	c.Namespace = cmp.Or(c.Namespace, DefaultNamespace)
 	c.Lease = cmp.Or(c.Lease, DefaultLease)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Logger = safelog.Wrap(cmp.Or(c.Logger, slog.Default()))
 	if err := names.Check(c.Namespace); err != nil {
 		return Config{}, fmt.Errorf("%w namespace: %w", ErrInvalid, err)
 	}

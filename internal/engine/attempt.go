@@ -5,125 +5,131 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/limits"
 )
 
-const maxReasonBytes = 4 << 10
+// An attempt is one run of a job, from its start to the last of the user's hooks.
+// Its steps are deferred, so that each is taken even if the user's function in the
+// one before has panicked or called runtime.Goexit.
+type attempt struct {
+	*worker
+	job *job
 
-// A SnoozeError asks for the same attempt again later.
-type SnoozeError struct{ Delay time.Duration }
+	err     error // the handler's
+	outcome backend.Outcome
+	pause   time.Duration // before a retry
+	ended   func(Result)
+}
 
-func (e *SnoozeError) Error() string { return "tarry: snoozed for " + e.Delay.String() }
-
-// A PermanentError asks for no more attempts.
-type PermanentError struct{ Err error }
-
-func (e *PermanentError) Error() string { return e.Err.Error() }
-func (e *PermanentError) Unwrap() error { return e.Err }
+// A Result is how an attempt ended.
+type Result struct {
+	backend.Outcome
+	Err error // the handler's
+	// Dropped says that a Retry will not come, since the task was replaced or
+	// cancelled as it ran.
+	Dropped bool
+}
 
 // attempt runs the handler, and settles the job however the handler ends.
-func (w *worker) attempt(ctx context.Context, j *job) {
-	var outcome backend.Outcome
-	var err error
-	var ended func(backend.Outcome, error)
-	defer func() {
-		if outcome.Action == 0 {
-			err = errors.New("the handler called runtime.Goexit")
-			if p := recover(); p != nil {
-				err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
-			}
-			outcome = w.judge(ctx, j.claim, err)
-		}
-		w.conclude(ctx, j, outcome, err, ended)
-	}()
+func (w *worker) attempt(j *job) {
+	a := attempt{worker: w, job: j}
+	defer a.conclude()
 	switch c := j.claim; {
 	case c.Err != nil:
-		outcome = w.bury(c, c.Err)
+		a.bury(c.Err)
 	case c.Attempt > w.MaxAttempts:
-		outcome = w.bury(c, fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
+		a.bury(fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
 	default:
-		timed, cancel := context.WithTimeout(ctx, w.Timeout)
-		defer cancel()
-		if c.Annotate != nil {
-			timed = c.Annotate(timed)
-		}
-		record := c.Clone()
-		if w.OnAttempt != nil {
-			timed, ended = w.OnAttempt(timed, record)
-		}
-		err = w.handler(timed, record)
-		outcome = w.judge(ctx, c, err)
+		a.handle()
 	}
 }
 
-// conclude calls the user's hooks, and settles the job however they end.
-func (w *worker) conclude(ctx context.Context, j *job, outcome backend.Outcome, err error, ended func(backend.Outcome, error)) {
-	defer func() {
-		j.cancel(nil)
-		w.mu.Lock()
-		if j.watch != nil {
-			j.watch.Stop()
-		}
-		w.running--
-		w.settle(j, outcome)
-		w.mu.Unlock()
-		w.dispatch()
-		w.handlers.Done()
-	}()
-	if ended == nil && outcome.Action != backend.Dead {
-		return
-	}
+var errGoexit = errors.New("the handler called runtime.Goexit")
+
+func (a *attempt) handle() {
 	defer func() {
 		if p := recover(); p != nil {
-			w.logger.Error("tarry: a hook panicked", "id", j.claim.ID, "panic", p, "stack", string(debug.Stack()))
+			a.err = fmt.Errorf("panic: %v\n\n%s", p, debug.Stack())
 		}
+		a.judge()
 	}()
-	if ended != nil {
-		ended(outcome, err)
+	a.err = errGoexit // unless it returns
+	ctx, cancel := context.WithTimeout(a.job.ctx, a.Timeout)
+	defer cancel()
+	if annotate := a.job.claim.Annotate; annotate != nil {
+		ctx = annotate(ctx)
 	}
-	if outcome.Action == backend.Dead && w.OnDead != nil {
-		timed, cancel := context.WithTimeout(ctx, w.Timeout)
-		defer cancel()
-		w.OnDead(timed, outcome)
+	record := a.job.claim.Clone()
+	if a.OnAttempt != nil {
+		ctx, a.ended = a.OnAttempt(ctx, record)
+	}
+	a.err = a.handler(ctx, record)
+}
+
+func (a *attempt) conclude() {
+	if a.outcome.Action == backend.Retry {
+		a.concludeRetry()
+		return
+	}
+	defer a.finish(settlement{job: a.job, outcome: a.outcome})
+	if a.outcome.Action == backend.Dead && a.OnDead != nil {
+		defer a.reportDeath()
+	}
+	a.report(false)
+}
+
+// concludeRetry frees the handler's slot, but reports only after the backend's
+// first answer. Until then nobody knows whether the retry will come.
+func (a *attempt) concludeRetry() {
+	answer, dropped := make(chan bool, 1), false
+	if a.finish(settlement{job: a.job, outcome: a.outcome, dropped: answer}) {
+		defer a.reports.Done()
+		dropped = <-answer
+	}
+	switch c := a.job.claim; {
+	case dropped:
+		a.logger.Warn("tarry: retry dropped; the task was replaced or cancelled as it ran", "id", c.ID, "attempt", c.Attempt, "error", a.err)
+	case a.outcome.Attempt > c.Attempt:
+		a.logger.Warn("tarry: attempt failed", "id", c.ID, "attempt", c.Attempt, "retry_in", a.pause, "error", a.err)
+	}
+	a.report(dropped)
+}
+
+func (a *attempt) report(dropped bool) {
+	if a.ended != nil {
+		defer a.logPanic("an observer")
+		a.ended(Result{Outcome: a.outcome, Err: a.err, Dropped: dropped})
 	}
 }
 
-// judge turns a handler's result into an outcome. ctx has ended only if the
-// worker itself cut the attempt short, which is no fault of the task's.
-func (w *worker) judge(ctx context.Context, c backend.Claim, err error) backend.Outcome {
-	if err == nil {
-		return backend.Outcome{Claim: c, Action: backend.Done}
-	}
-	snooze, snoozed := errors.AsType[*SnoozeError](err)
-	_, permanent := errors.AsType[*PermanentError](err)
-	switch {
-	case snoozed && !permanent:
-		return retryIn(c, snooze.Delay)
-	case ctx.Err() != nil:
-		w.logger.Warn("tarry: attempt interrupted", "id", c.ID, "attempt", c.Attempt, "cause", context.Cause(ctx))
-		return backend.Outcome{Claim: c, Action: backend.Release}
-	case permanent || c.Attempt >= w.MaxAttempts:
-		return w.bury(c, err)
-	}
-	pause := w.Backoff(c.Attempt)
-	w.logger.Warn("tarry: attempt failed", "id", c.ID, "attempt", c.Attempt, "retry_in", pause, "error", err)
-	c.Attempt++
-	return retryIn(c, pause)
+func (a *attempt) reportDeath() {
+	defer a.logPanic("OnDead")
+	ctx, cancel := context.WithTimeout(a.job.ctx, a.Timeout)
+	defer cancel()
+	a.OnDead(ctx, a.outcome)
 }
 
-func retryIn(c backend.Claim, pause time.Duration) backend.Outcome {
-	c.At = time.Now().Round(0).Add(min(max(pause, 0), limits.MaxDelay))
-	return backend.Outcome{Claim: c, Action: backend.Retry}
+// logPanic is deferred around a call of one of the user's functions.
+func (a *attempt) logPanic(function string) {
+	if p := recover(); p != nil {
+		a.logger.Error("tarry: "+function+" panicked", "id", a.job.claim.ID, "panic", p, "stack", string(debug.Stack()))
+	}
 }
 
-func (w *worker) bury(c backend.Claim, err error) backend.Outcome {
-	w.logger.Error("tarry: task is dead", "id", c.ID, "attempt", c.Attempt, "error", err)
-	// Servers refuse NUL and broken UTF-8 in text, and would refuse for ever.
-	reason := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD")
-	reason = strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
-	return backend.Outcome{Claim: c, Action: backend.Dead, Reason: reason}
+// finish frees a running job's slot, and reports whether the outcome was queued.
+// It is not if a shutdown has given the task back already.
+func (w *worker) finish(s settlement) (queued bool) {
+	defer w.handlers.Done()
+	s.job.cancel(nil)
+	w.mu.Lock()
+	if s.job.watch != nil {
+		s.job.watch.Stop()
+	}
+	w.running--
+	queued = w.settle(s)
+	w.mu.Unlock()
+	w.dispatch()
+	return queued
 }

@@ -31,7 +31,7 @@ func (w *worker) dispatch() {
 		if j := w.unhold(w.held.First().Value); w.isLost(j, now) {
 			w.release(j)
 		} else {
-			w.start(j)
+			w.start(j, now)
 		}
 	}
 }
@@ -68,7 +68,9 @@ const watchAfter = 10 * time.Millisecond
 
 // start prefers a goroutine that has run a handler before, since growing a new
 // one's stack is a fifth of the cost of a short task.
-func (w *worker) start(j *job) {
+func (w *worker) start(j *job, now time.Time) {
+	j.started = now
+	w.watchOverruns(w.overrunLimit())
 	j.ctx, j.cancel = context.WithCancelCause(w.base)
 	w.running++
 	w.handlers.Add(1)
@@ -91,7 +93,7 @@ func (w *worker) start(j *job) {
 func (w *worker) serve(j *job) {
 	const maxSpare = 256
 	for {
-		w.attempt(j.ctx, j)
+		w.attempt(j)
 		if w.spare.Add(1) > maxSpare {
 			w.spare.Add(-1)
 			return

@@ -1,13 +1,13 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // A lease is lost only by running out, so the worker learns of a loss from its
@@ -16,59 +16,106 @@ import (
 
 var errClaimLost = errors.New("tarry: the claim on the task was lost")
 
+// leaseLeft is how much longer j is safe from other workers. The caller holds w.mu.
+func (w *worker) leaseLeft(j *job, now time.Time) time.Duration {
+	// The monotonic clock stands still while the machine is suspended.
+	age := func(t time.Time) time.Duration { return max(now.Sub(t), now.Round(0).Sub(t)) }
+	left := w.info.Lease - age(j.since)
+	if !j.seenLocked.IsZero() {
+		left = max(left, w.info.LockGrace-age(j.seenLocked))
+	}
+	return left
+}
+
 // isLost reports whether another worker may have j. The caller holds w.mu.
 func (w *worker) isLost(j *job, now time.Time) bool {
 	if w.info.Lease > 0 && !j.lapsed {
-		// The monotonic clock stands still while the machine is suspended.
-		age := max(now.Sub(j.since), now.Round(0).Sub(j.since))
-		if j.lapsed = age >= w.info.Lease; j.lapsed && j.cancel != nil {
+		if j.lapsed = w.leaseLeft(j, now) <= 0; j.lapsed && j.cancel != nil {
 			j.cancel(errClaimLost)
 		}
 	}
 	return j.lapsed || isClosed(j.claim.Lost)
 }
 
-func (w *worker) expireLeases() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := time.Now()
-	for j := range w.jobs {
-		w.isLost(j, now)
-	}
-}
-
-// renewLeases extends the leases that are a quarter spent. It does not queue
-// behind other outcomes, and short tasks never need it.
-func (w *worker) renewLeases(ctx context.Context) {
-	for items := range slices.Chunk(w.ageingLeases(), maxCallItems) {
-		sent := time.Now()
-		// A stalled call must leave time for another.
-		call, cancel := context.WithTimeout(ctx, w.info.Lease/3)
-		errs := w.send(call, items)
-		cancel()
+// expireLeases cancels each handler as its lease runs out, until ctx ends.
+func (w *worker) expireLeases(ctx context.Context) {
+	for pause := w.info.Lease / 8; retry.Sleep(ctx, pause) == nil; {
+		pause = w.info.Lease / 8
 		w.mu.Lock()
 		now := time.Now()
-		for i, item := range items {
-			if errs[i] == nil && !w.isLost(item.job, now) {
-				item.job.since = sent
+		for j := range w.jobs {
+			if !w.isLost(j, now) {
+				pause = min(pause, w.leaseLeft(j, now))
 			}
 		}
 		w.mu.Unlock()
-		if err := cmp.Or(errs...); err != nil && ctx.Err() == nil {
-			w.logger.Warn("tarry: renewing leases failed", "error", err)
+	}
+}
+
+// renewLeases extends the leases that are a quarter spent, until ctx ends. It does
+// not queue behind other outcomes, and short tasks never need it.
+func (w *worker) renewLeases(ctx context.Context) {
+	var size batchSize
+	for pause := w.info.Lease / 8; retry.Sleep(ctx, pause) == nil; {
+		pause = w.info.Lease / 8
+		for jobs := w.ageingLeases(); len(jobs) > 0; {
+			some := jobs[:min(len(jobs), size.get())]
+			jobs = jobs[len(some):]
+			errs := bisect(some, isRefused, func(jobs []*job) []error { return w.renew(ctx, jobs) })
+			if w.info.LockGrace > 0 && slices.ContainsFunc(errs, isLocked) {
+				pause = min(pause, w.info.LockGrace/8)
+			}
+			var fault error
+			if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isLocked(err) }); i >= 0 {
+				fault = errs[i]
+			}
+			if fault != nil && ctx.Err() == nil {
+				w.logger.Warn("tarry: renewing leases failed", "error", fault)
+			}
+			if isRefused(fault) {
+				continue // the others went through
+			}
+			if size.adjust(len(some), fault); fault != nil {
+				break
+			}
 		}
 	}
 }
 
-func (w *worker) ageingLeases() []settlement {
+func (w *worker) renew(ctx context.Context, jobs []*job) []error {
+	outcomes := make([]backend.Outcome, len(jobs))
+	for i, j := range jobs {
+		outcomes[i] = backend.Outcome{Claim: j.claim, Action: backend.Extend}
+	}
+	// A stalled call must leave time for another.
+	ctx, cancel := context.WithTimeout(ctx, w.info.Lease/3)
+	defer cancel()
+	sent := time.Now()
+	errs := w.send(ctx, outcomes)
+
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	var items []settlement
+	now := time.Now()
+	for i, j := range jobs {
+		switch {
+		case w.isLost(j, now):
+		case errs[i] == nil:
+			j.since = sent
+		case isLocked(errs[i]):
+			j.seenLocked = sent
+		}
+	}
+	return errs
+}
+
+func (w *worker) ageingLeases() (jobs []*job) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	now := time.Now()
 	for j := range w.jobs {
 		if !w.isLost(j, now) && now.Sub(j.since) >= w.info.Lease/4 {
-			items = append(items, settlement{j, backend.Outcome{Claim: j.claim, Action: backend.Extend}})
+			jobs = append(jobs, j)
 		}
 	}
-	return items
+	return jobs
 }

@@ -23,7 +23,11 @@ func (o *outage) pause(ctx context.Context, err error) {
 	}
 	o.failures++
 	if bits.OnesCount(uint(o.failures)) == 1 {
-		o.logger.Warn("tarry: backend call failed; retrying", "while", o.doing, "failures", o.failures, "error", err)
+		level, message := slog.LevelWarn, "tarry: backend call failed; retrying"
+		if isRefused(err) {
+			level, message = slog.LevelError, "tarry: the backend refuses a call, and will until the cause is mended"
+		}
+		o.logger.Log(ctx, level, message, "while", o.doing, "failures", o.failures, "error", err)
 	}
 	_ = retry.Outage.Wait(ctx, o.failures) // the caller checks ctx
 }

@@ -32,11 +32,25 @@ func (e *Engine) Put(ctx context.Context, r backend.Record) error {
 	e.puts.Add(req)
 	select {
 	case err := <-req.result:
+		if mayBeAnothers(err) {
+			return e.putAlone(ctx, r)
+		}
 		return err
 	case <-ctx.Done():
 		e.strays.add(taskKey{r.Queue, r.ID}, req.result)
 		return ctx.Err()
 	}
+}
+
+// putAlone splits a batch all at once, since each of its callers has a goroutine.
+func (e *Engine) putAlone(ctx context.Context, r backend.Record) error {
+	ctx, cancel := e.calls.bind(ctx)
+	defer cancel()
+	return WhileLocked(ctx, func() error {
+		call, cancel := context.WithTimeout(ctx, putTimeout)
+		defer cancel()
+		return perItem(1, e.backend.Put(call, []backend.Record{r.Clone()}))[0]
+	})
 }
 
 // cutPuts ends a batch where it is full, or where an ID comes again.
@@ -107,11 +121,22 @@ func PutAll(ctx context.Context, w backend.Writer, records []backend.Record) []e
 			}
 			chunk = append(chunk, records[0].Clone())
 		}
-		results := perItem(len(chunk), w.Put(ctx, chunk))
+		results := putChunk(ctx, w, chunk)
 		errs = append(errs, results...)
 		if !slices.ContainsFunc(results, wasAnswered) {
 			return append(errs, backend.FailAll(len(records), results[0])...)
 		}
+	}
+	return errs
+}
+
+// putChunk stores what it can around records that are refused or locked, and then
+// waits for the locks.
+func putChunk(ctx context.Context, w backend.Writer, records []backend.Record) []error {
+	put := func(records []backend.Record) []error { return perItem(len(records), w.Put(ctx, records)) }
+	errs := bisect(records, mayBeAnothers, put)
+	for _, i := range indexesOf(errs, isLocked) {
+		errs[i] = WhileLocked(ctx, func() error { return put(records[i : i+1])[0] })
 	}
 	return errs
 }

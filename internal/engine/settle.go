@@ -2,61 +2,174 @@ package engine
 
 import (
 	"context"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
+// A settlement is an outcome on its way to the backend.
 type settlement struct {
 	job     *job
 	outcome backend.Outcome
+	// dropped, if not nil, is told after the backend's first answer whether the
+	// claim was stale.
+	dropped chan<- bool
+	// failed says that an earlier try may have taken effect, which would make
+	// this one look stale.
+	failed bool
 }
 
 // settle queues a job's outcome, unless it has one. The caller holds w.mu.
-func (w *worker) settle(j *job, outcome backend.Outcome) {
-	if !j.settling {
-		j.settling = true
-		w.outcomes.Add(settlement{j, outcome})
+func (w *worker) settle(s settlement) (queued bool) {
+	if s.job.settling {
+		return false
 	}
+	s.job.settling = true
+	if s.dropped != nil {
+		w.reports.Add(1)
+	}
+	w.outcomes.Add(s)
+	return true
 }
 
 func (w *worker) release(j *job) {
-	w.settle(j, backend.Outcome{Claim: j.claim, Action: backend.Release})
+	w.settle(settlement{job: j, outcome: backend.Outcome{Claim: j.claim, Action: backend.Release}})
 }
 
-// record gives outcomes to the backend, again and again until it has them all
-// or ctx ends.
+// record makes the first try at some outcomes. Those that fail are left to
+// another goroutine, so that they hold up none that follow.
 func (w *worker) record(ctx context.Context, items []settlement) {
+	left, err := w.try(ctx, items)
+	if len(left) == 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.unrecorded = append(w.unrecorded, left...)
+	if !w.retrying {
+		w.retrying = true
+		size := batchSize{}
+		size.adjust(len(items), err)
+		w.retries.Go(func() { w.recordAgain(ctx, size) })
+	}
+}
+
+// recordAgain repeats the unrecorded outcomes until there are none or ctx ends. A
+// batch that fails is halved at once, and one that fails alone goes to the back.
+func (w *worker) recordAgain(ctx context.Context, size batchSize) {
 	trouble := outage{logger: w.logger, doing: "settling"}
-	for ctx.Err() == nil {
-		var failed []settlement
-		var cause error
-		errs := w.send(ctx, items)
-		w.mu.Lock()
-		for i, item := range items {
-			if errs[i] != nil {
-				failed, cause = append(failed, item), errs[i]
-			} else {
-				delete(w.jobs, item.job)
-			}
-		}
-		w.mu.Unlock()
-		w.signalRoom()
-		if items = failed; len(items) == 0 {
-			trouble.end()
+	var left, skipped []settlement
+	for lockWaits := 0; ; {
+		items := w.nextUnrecorded(ctx, left, skipped, size.get())
+		if len(items) == 0 {
 			return
 		}
-		trouble.pause(ctx, cause)
+		var err error
+		left, err = w.try(ctx, items)
+		size.adjust(len(items), err)
+		if skipped = nil; err != nil && len(items) > 1 {
+			continue
+		}
+		left, skipped = nil, left
+		switch {
+		case err != nil:
+			trouble.pause(ctx, err)
+		case len(skipped) > 0:
+			lockWaits++
+			_ = lockPace.Wait(ctx, lockWaits) // the next turn checks ctx
+		default:
+			trouble.end()
+		}
 	}
-	w.logger.Warn("tarry: stopped with outcomes unrecorded; those tasks will run again", "tasks", len(items))
 }
 
-func (w *worker) send(ctx context.Context, items []settlement) []error {
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-	defer cancel()
+// nextUnrecorded puts outcomes back at the front and the back of the line, and
+// takes up to n from its front. When it returns none, its caller must stop.
+func (w *worker) nextUnrecorded(ctx context.Context, front, back []settlement, n int) []settlement {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	line := append(append(front, w.unrecorded...), back...)
+	if ctx.Err() != nil && len(line) > 0 {
+		w.logger.Warn("tarry: stopped with outcomes unrecorded; those tasks will run again", "tasks", len(line))
+		for i := range line {
+			line[i].tell(false)
+		}
+		line = nil
+	}
+	n = min(n, len(line))
+	w.unrecorded, w.retrying = line[n:], n > 0
+	return line[:n:n]
+}
+
+// try makes one call, and returns the outcomes that need another. The error is
+// that of one which failed, and is nil if they only have locks to wait for.
+func (w *worker) try(ctx context.Context, items []settlement) (left []settlement, fault error) {
+	stale := make([]atomic.Bool, len(items))
 	outcomes := make([]backend.Outcome, len(items))
 	for i, item := range items {
 		outcomes[i] = item.outcome
+		if action := item.outcome.Action; !item.failed && (action == backend.Retry || action == backend.Dead) {
+			outcomes[i].OnStale = func() { stale[i].Store(true) }
+		}
 	}
-	return perItem(len(items), w.consumer.Settle(ctx, outcomes))
+	errs := w.send(ctx, outcomes)
+
+	defer w.signalRoom()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, item := range items {
+		err := errs[i]
+		if isLocked(err) {
+			left = append(left, item)
+			continue
+		}
+		// A lapsed claim is stale too, but its task has gone to another worker.
+		dropped := err == nil && stale[i].Load() && !item.job.lapsed
+		if item.tell(dropped); dropped && item.outcome.Action == backend.Dead {
+			w.logger.Warn("tarry: dead task dropped; it was replaced or cancelled as it ran", "id", item.outcome.ID, "error", item.outcome.Reason)
+		}
+		if err == nil || len(items) == 1 && isRefused(err) && w.giveUp(&item, err) {
+			delete(w.jobs, item.job)
+			continue
+		}
+		item.failed = true
+		left, fault = append(left, item), err
+	}
+	return left, fault
+}
+
+func (s *settlement) tell(dropped bool) {
+	if s.dropped != nil {
+		s.dropped <- dropped
+		s.dropped = nil
+	}
+}
+
+// giveUp deals with an outcome that the server refuses on its own. The likely
+// cause is a reason that the database's encoding lacks a character for. If it is
+// not that, the task is left to its lease; a claim with none must be kept.
+func (w *worker) giveUp(s *settlement, refusal error) bool {
+	if reason := s.outcome.Reason; strings.ContainsFunc(reason, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		s.outcome.Reason = shorten(escapeNonASCII(reason))
+		return false
+	}
+	if w.info.Lease > 0 {
+		w.logger.Error("tarry: the backend refuses an outcome, so the task will come back when its lease ends", "id", s.outcome.ID, "error", refusal)
+	}
+	return w.info.Lease > 0
+}
+
+func escapeNonASCII(text string) string {
+	quoted := strconv.QuoteToASCII(text)
+	return quoted[1 : len(quoted)-1]
+}
+
+func (w *worker) send(ctx context.Context, outcomes []backend.Outcome) []error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	return perItem(len(outcomes), w.consumer.Settle(ctx, outcomes))
 }

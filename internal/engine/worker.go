@@ -35,7 +35,7 @@ type Policy struct {
 	Timeout     time.Duration
 	Grace       time.Duration
 
-	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(backend.Outcome, error))
+	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(Result))
 	OnDead    func(context.Context, backend.Outcome)
 }
 
@@ -45,13 +45,16 @@ type job struct {
 	claim backend.Claim
 
 	// Guarded by the worker's mutex.
-	entry    *timeheap.Entry[*job] // set while held
-	since    time.Time             // when the lease last began
-	lapsed   bool
-	ctx      context.Context // this and the next two are set once running
-	cancel   context.CancelCauseFunc
-	watch    *time.Timer
-	settling bool
+	entry      *timeheap.Entry[*job] // set while held
+	since      time.Time             // when the lease last began
+	seenLocked time.Time             // when a renewal last found the task locked
+	lapsed     bool
+	started    time.Time // this and the next three are set once running
+	ctx        context.Context
+	cancel     context.CancelCauseFunc
+	watch      *time.Timer
+	overran    bool
+	settling   bool
 }
 
 // A worker is one call of Run.
@@ -67,7 +70,9 @@ type worker struct {
 	taking   context.Context // ends when no more handlers may start
 	base     context.Context // the parent of handlers' contexts
 	outcomes *batch.Queue[settlement]
+	retries  sync.WaitGroup // the goroutine that repeats outcomes
 	handlers sync.WaitGroup
+	reports  sync.WaitGroup // attempts that have ended, and are yet to be logged
 	roomMade chan struct{}
 	toSpare  chan *job // idle goroutines wait on it
 	spare    atomic.Int64
@@ -78,6 +83,10 @@ type worker struct {
 	heldBytes int
 	running   int
 	timer     *time.Timer // for the first held job
+	overruns  *time.Timer // for the first handler that may outlast its Timeout
+
+	unrecorded []settlement // outcomes whose first try failed
+	retrying   bool
 }
 
 func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker {
@@ -108,8 +117,8 @@ func (w *worker) run(ctx context.Context) error {
 	var fetcher, leases sync.WaitGroup
 	fetcher.Go(func() { w.fetch(ctx) })
 	if w.info.Lease > 0 {
-		leases.Go(func() { every(upkeep, w.info.Lease/8, func() { w.renewLeases(upkeep) }) })
-		leases.Go(func() { every(upkeep, w.info.Lease/8, w.expireLeases) })
+		leases.Go(func() { w.renewLeases(upkeep) })
+		leases.Go(func() { w.expireLeases(upkeep) })
 	}
 	if limit := w.info.Capabilities.MaxHandlerTime; limit > 0 {
 		fetcher.Go(func() { every(ctx, limit/16, func() { w.releaseHeldFor(limit / 16) }) })
@@ -121,8 +130,11 @@ func (w *worker) run(ctx context.Context) error {
 	fetcher.Wait()
 	defer time.AfterFunc(settleWait, stopUpkeep).Stop()
 	w.outcomes.Wait()
+	w.retries.Wait()
 	stopUpkeep()
 	leases.Wait()
+	w.stopWatchingOverruns()
+	w.awaitReports()
 	if closeErr := w.consumer.Close(); closeErr != nil {
 		w.logger.Warn("tarry: closing the consumer failed", "error", closeErr)
 	}
@@ -149,11 +161,7 @@ func (w *worker) connect(ctx context.Context) error {
 
 // drain waits for the running handlers, and cancels those that outlast Grace.
 func (w *worker) drain() error {
-	drained := make(chan struct{})
-	go func() {
-		w.handlers.Wait()
-		close(drained)
-	}()
+	drained := whenDone(&w.handlers)
 	if closesWithin(drained, w.Grace) {
 		return nil
 	}
@@ -178,6 +186,18 @@ func (w *worker) eachRunning(f func(*job)) (count int) {
 		}
 	}
 	return count
+}
+
+// awaitReports gives the observers of the last attempts a moment to return.
+func (w *worker) awaitReports() { closesWithin(whenDone(&w.reports), cancelWait) }
+
+func whenDone(group *sync.WaitGroup) <-chan struct{} {
+	done := make(chan struct{})
+	go func() {
+		group.Wait()
+		close(done)
+	}()
+	return done
 }
 
 func closesWithin(c <-chan struct{}, d time.Duration) bool {

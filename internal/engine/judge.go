@@ -1,0 +1,78 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/limits"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+const maxReasonBytes = 4 << 10
+
+// DefaultBackoff is also the pause after a Backoff of the user's has panicked.
+var DefaultBackoff = retry.Backoff{First: time.Second, Limit: time.Hour}
+
+// A SnoozeError asks for the same attempt again later.
+type SnoozeError struct{ Delay time.Duration }
+
+func (e *SnoozeError) Error() string { return "tarry: snoozed for " + e.Delay.String() }
+
+// A PermanentError asks for no more attempts.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// judge turns the handler's result into an outcome. The job's context has ended
+// only if the worker itself cut the attempt short, which is no fault of the task's.
+func (a *attempt) judge() {
+	c := a.job.claim
+	if a.err == nil {
+		a.outcome = backend.Outcome{Claim: c, Action: backend.Done}
+		return
+	}
+	switch snooze, permanent := a.request(); {
+	case snooze != nil && !permanent:
+		a.retry(c.Attempt, snooze.Delay)
+	case a.job.ctx.Err() != nil:
+		a.logger.Warn("tarry: attempt interrupted", "id", c.ID, "attempt", c.Attempt, "cause", context.Cause(a.job.ctx))
+		a.outcome = backend.Outcome{Claim: c, Action: backend.Release}
+	case permanent || c.Attempt >= a.MaxAttempts:
+		a.bury(a.err)
+	default:
+		a.retry(c.Attempt+1, DefaultBackoff.After(c.Attempt))
+		defer a.logPanic("Backoff")
+		a.retry(c.Attempt+1, a.Backoff(c.Attempt))
+	}
+}
+
+// request reads what the handler's error asks for, which calls the error's methods.
+func (a *attempt) request() (snooze *SnoozeError, permanent bool) {
+	defer a.logPanic("a method of the handler's error")
+	snooze, _ = errors.AsType[*SnoozeError](a.err)
+	_, permanent = errors.AsType[*PermanentError](a.err)
+	return snooze, permanent
+}
+
+func (a *attempt) retry(number int, pause time.Duration) {
+	a.pause = min(max(pause, 0), limits.MaxDelay)
+	a.outcome = backend.Outcome{Claim: a.job.claim, Action: backend.Retry}
+	a.outcome.Attempt, a.outcome.At = number, time.Now().Round(0).Add(a.pause)
+}
+
+func (a *attempt) bury(err error) {
+	c := a.job.claim
+	a.logger.Error("tarry: task is dead", "id", c.ID, "attempt", c.Attempt, "error", err)
+	// Servers refuse NUL and broken UTF-8 in text.
+	reason := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD")
+	a.outcome = backend.Outcome{Claim: c, Action: backend.Dead, Reason: shorten(reason)}
+}
+
+func shorten(reason string) string {
+	return strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+}

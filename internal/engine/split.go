@@ -1,0 +1,97 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// lockPace paces the repeats of a call for a task that someone has locked.
+var lockPace = retry.Backoff{First: time.Millisecond, Limit: 100 * time.Millisecond}
+
+// A batchSize halves when a call fails, and doubles when one succeeds. The zero
+// value is the largest.
+type batchSize struct{ limit int }
+
+func (s *batchSize) get() int { return cmp.Or(s.limit, maxCallItems) }
+
+func (s *batchSize) adjust(sent int, err error) {
+	if err != nil {
+		s.limit = (sent + 1) / 2
+	} else {
+		s.limit = min(2*s.get(), maxCallItems)
+	}
+}
+
+func isLocked(err error) bool  { return errors.Is(err, backend.ErrLocked) }
+func isRefused(err error) bool { return errors.Is(err, backend.ErrInvalid) }
+
+// mayBeAnothers reports whether an item was not written, perhaps because of some
+// other item of its batch.
+func mayBeAnothers(err error) bool { return isLocked(err) || isRefused(err) }
+
+// bisect makes a call, and makes it again for each half of the items whose errors
+// are suspect, until those are alone. It returns an error for each item.
+func bisect[T any](items []T, suspect func(error) bool, call func([]T) []error) []error {
+	// After so many refusals in a row, the cause is not in any one item.
+	const hopeless = 32
+	refusals := 0
+	var try func(items []T) []error
+	try = func(items []T) []error {
+		errs := call(items)
+		if refusals++; !isRefused(cmp.Or(errs...)) || slices.Contains(errs, nil) {
+			refusals = 0
+		}
+		if len(items) == 1 {
+			return errs
+		}
+		suspects := indexesOf(errs, suspect)
+		for half := range slices.Chunk(suspects, max(1, (len(suspects)+1)/2)) {
+			if refusals < hopeless {
+				callFor(half, items, errs, try)
+			}
+		}
+		return errs
+	}
+	return try(items)
+}
+
+func indexesOf(errs []error, match func(error) bool) (indexes []int) {
+	for i, err := range errs {
+		if match(err) {
+			indexes = append(indexes, i)
+		}
+	}
+	return indexes
+}
+
+// callFor makes a call for the items at some indexes, and replaces their errors.
+func callFor[T any](indexes []int, items []T, errs []error, call func([]T) []error) {
+	some := make([]T, len(indexes))
+	for i, index := range indexes {
+		some[i] = items[index]
+	}
+	for i, err := range call(some) {
+		errs[indexes[i]] = err
+	}
+}
+
+// WhileLocked repeats a call for as long as its task is locked, or until ctx ends.
+// It waits here and not on the server, where it would keep a connection.
+func WhileLocked(ctx context.Context, call func() error) error {
+	var last error
+	err := lockPace.While(ctx, isLocked, func() error {
+		last = call()
+		return last
+	})
+	if isLocked(last) {
+		return fmt.Errorf("%w, after: %w", err, last)
+	}
+	return err
+}
