@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,40 +20,64 @@ type Worker struct {
 	// Stop ends the worker, and returns what Run returned.
 	Stop func() error
 
-	tb   testing.TB
+	tb      testing.TB
+	s       tarry.Scheduler
+	queue   string
+	handler tarry.Handler
+	opts    []tarry.RunOption
+
+	halt    func() error // ends the current call of Run
+	stopped atomic.Bool
+	busy    atomic.Int64 // handlers that are running
+	probed  atomic.Bool
+
 	mu   sync.Mutex
 	runs map[string][]tarry.Delivery
 }
 
 // Work runs h, which may be nil, on a queue until the test ends.
 func Work(tb testing.TB, s tarry.Scheduler, queue string, h tarry.Handler, opts ...tarry.RunOption) *Worker {
-	ctx, cancel := context.WithCancel(tb.Context())
-	w := &Worker{tb: tb, runs: map[string][]tarry.Delivery{}}
-	result := make(chan error, 1)
-	go func() {
-		result <- s.Run(ctx, queue, func(ctx context.Context, d tarry.Delivery) error {
-			if early := time.Until(d.At); early > 0 {
-				tb.Errorf("%q started %v early", d.ID, early)
-			}
-			w.mu.Lock()
-			w.runs[d.ID] = append(w.runs[d.ID], d)
-			w.mu.Unlock()
-			if h == nil {
-				return nil
-			}
-			return h(ctx, d)
-		}, opts...)
-	}()
-	w.Stop = sync.OnceValue(func() error {
-		cancel()
-		return <-result
-	})
+	w := &Worker{tb: tb, s: s, queue: queue, handler: h, opts: opts, runs: map[string][]tarry.Delivery{}}
+	w.start()
+	w.Stop = func() error {
+		w.stopped.Store(true)
+		return w.halt()
+	}
 	tb.Cleanup(func() {
 		if err := w.Stop(); err != nil {
 			tb.Logf("Run returned: %v", err)
 		}
 	})
 	return w
+}
+
+func (w *Worker) start() {
+	ctx, cancel := context.WithCancel(w.tb.Context())
+	result := make(chan error, 1)
+	go func() { result <- w.s.Run(ctx, w.queue, w.handle, w.opts...) }()
+	w.halt = sync.OnceValue(func() error {
+		cancel()
+		return <-result
+	})
+}
+
+func (w *Worker) handle(ctx context.Context, d tarry.Delivery) error {
+	if strings.HasPrefix(d.ID, probePrefix) {
+		w.probed.Store(true)
+		return nil
+	}
+	if early := time.Until(d.At); early > 0 {
+		w.tb.Errorf("%q started %v early", d.ID, early)
+	}
+	w.busy.Add(1)
+	defer w.busy.Add(-1)
+	w.mu.Lock()
+	w.runs[d.ID] = append(w.runs[d.ID], d)
+	w.mu.Unlock()
+	if w.handler == nil {
+		return nil
+	}
+	return w.handler(ctx, d)
 }
 
 // Runs returns the deliveries of an ID so far.
@@ -92,14 +118,6 @@ func AwaitAll(tb testing.TB, tasks []tarry.Task, workers ...*Worker) (repeats in
 		repeats += runs(task.ID) - 1
 	}
 	return repeats
-}
-
-// ExpectOnce is AwaitAll that fails the test if a task ran twice.
-func ExpectOnce(tb testing.TB, tasks []tarry.Task, workers ...*Worker) {
-	tb.Helper()
-	if repeats := AwaitAll(tb, tasks, workers...); repeats > 0 {
-		tb.Fatalf("%d runs were repeats", repeats)
-	}
 }
 
 // ScheduleMany stores n copies of a task, each with its index after the ID.
