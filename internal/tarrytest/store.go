@@ -19,6 +19,8 @@ func Store(t *testing.T, base string) {
 		"KilledWorker":             KilledWorker,
 		"ProcessesInFarTimeZones":  processesInFarTimeZones,
 		"StaleOutcomesDoNothing":   staleOutcomesDoNothing,
+		"LapsedLeasesAreOverdue":   lapsedLeasesAreOverdue,
+		"DisplacedRetryIsDropped":  DisplacedRetryIsDropped,
 		"ClaimsKeepToTheirLimit":   claimsKeepToTheirLimit,
 		"SchedulingBesideClaiming": schedulingBesideClaiming,
 		"LargeBacklogAtStart":      largeBacklogAtStart,
