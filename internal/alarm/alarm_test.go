@@ -1,0 +1,125 @@
+package alarm
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// A model is an alarm that says when a Wait would end, and does not wait.
+type model struct {
+	at     time.Time
+	nudged bool
+}
+
+func (m *model) set(t time.Time) {
+	if m.at.IsZero() || t.Before(m.at) {
+		m.at = t
+	}
+}
+
+func (m *model) wait(now, deadline time.Time) (end time.Time, rang bool) {
+	if end = deadline; !m.at.IsZero() && m.at.Before(end) {
+		end = m.at
+	}
+	if m.nudged || end.Before(now) {
+		end = now
+	}
+	if rang = !m.at.IsZero() && !m.at.After(end); rang {
+		m.at = time.Time{}
+	}
+	m.nudged = false
+	return end, rang
+}
+
+func TestBoardAgainstAModel(t *testing.T) {
+	for seed := range uint64(20) {
+		synctest.Test(t, func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 0))
+			someTime := func() time.Time { return time.Now().Add(time.Duration(random.IntN(70)-10) * time.Second) }
+			var board Board
+			queues := []string{"a", "a", "b"}
+			alarms, models := make([]*Alarm, len(queues)), make([]model, len(queues))
+			for i, queue := range queues {
+				alarms[i] = board.Add(queue)
+			}
+			for step := range 300 {
+				switch i, op := random.IntN(len(queues)), random.IntN(12); {
+				case op < 5:
+					at := someTime()
+					board.Set(queues[i], at)
+					for j := range models {
+						if queues[j] == queues[i] {
+							models[j].set(at)
+						}
+					}
+				case op == 5:
+					board.Nudge()
+					for j := range models {
+						models[j].nudged = true
+					}
+				case op == 6:
+					board.Remove(queues[i], alarms[i])
+					alarms[i], models[i] = board.Add(queues[i]), model{}
+				default:
+					deadline := someTime()
+					wantEnd, wantRang := models[i].wait(time.Now(), deadline)
+					if rang, err := alarms[i].Wait(t.Context(), deadline); err != nil || rang != wantRang || !time.Now().Equal(wantEnd) {
+						t.Fatalf("seed %d, step %d: got %v, %v at %v; want %v at %v", seed, step, rang, err, time.Now(), wantRang, wantEnd)
+					}
+				}
+			}
+			for i, queue := range queues {
+				board.Remove(queue, alarms[i])
+			}
+			if len(board.queues) > 0 {
+				t.Errorf("seed %d: with no consumer left, the board keeps %v", seed, board.queues)
+			}
+		})
+	}
+}
+
+func TestWaitHearsWhatHappensMeanwhile(t *testing.T) {
+	const years = 10 * 365 * 24 * time.Hour
+	for name, tt := range map[string]struct {
+		after1s func(*Alarm, context.CancelFunc)
+		took    time.Duration
+		rang    bool
+		err     error
+	}{
+		"an earlier time": {func(a *Alarm, _ context.CancelFunc) { a.Set(time.Now().Add(time.Second)) }, 2 * time.Second, true, nil},
+		"a later time":    {func(a *Alarm, _ context.CancelFunc) { a.Set(time.Now().Add(years)) }, years, true, nil},
+		"a nudge":         {func(a *Alarm, _ context.CancelFunc) { a.Nudge() }, time.Second, false, nil},
+		"a cancel":        {func(_ *Alarm, cancel context.CancelFunc) { cancel() }, time.Second, false, context.Canceled},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				ctx, cancel := context.WithCancel(t.Context())
+				defer cancel()
+				a, start := new(Board).Add("q"), time.Now()
+				a.Set(start.Add(years))
+				time.AfterFunc(time.Second, func() { tt.after1s(a, cancel) })
+				if rang, err := a.Wait(ctx, time.Time{}); rang != tt.rang || !errors.Is(err, tt.err) || time.Since(start) != tt.took {
+					t.Errorf("got %v, %v after %v; want %v, %v after %v", rang, err, time.Since(start), tt.rang, tt.err, tt.took)
+				}
+			})
+		})
+	}
+}
+
+func TestNapsAreFewAndNeverOversleep(t *testing.T) {
+	naps := 0
+	for left := 10 * 365 * 24 * time.Hour; left > 0; naps++ {
+		nap := Nap(left)
+		if nap <= 0 || nap > left || nap > time.Second && nap > left/16 {
+			t.Fatalf("Nap(%v) = %v", left, nap)
+		}
+		left -= nap
+	}
+	if naps > 500 {
+		t.Errorf("ten years took %d naps", naps)
+	}
+}
