@@ -1,5 +1,6 @@
 # Redis four ways: alone; behind TLS and a password, with CONFIG refused as
 # managed services do; as a Cluster of three; and as a pair under a Sentinel.
+# Beside those are a Cluster with TLS, and two spares that a test may fill or demote.
 
 # redis_node PROCESS PORT [OPTION...]
 redis_node() {
@@ -14,6 +15,39 @@ redis_says() {
 	local port=$1 pattern=$2
 	shift 2
 	[[ $(redis-cli -p "$port" "$@") == *$pattern* ]]
+}
+
+# redis_certificate NAME SUBJECT_ALT_NAME is signed by the authority that certify made.
+redis_certificate() {
+	openssl req -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -subj "/CN=$1" -keyout "$1.key" |
+		openssl x509 -req -days 30 -CA ca.pem -CAkey ca.key -CAcreateserial -out "$1.pem" -extfile <(echo "subjectAltName=$2")
+} 2>>openssl.log
+
+# The seed's certificate has only its name, and the others' only their address.
+start_redis_tls_cluster() {
+	local ports node certificates=(name address address) tls=(--tls --cacert "$dir/ca.pem")
+	take_port ports 6
+	redis_certificate name DNS:localhost
+	redis_certificate address IP:127.0.0.1
+	for node in 0 1 2; do
+		redis_node "tls-cluster$node" 0 --tls-port $((ports + node)) --cluster-enabled yes --cluster-port $((ports + 3 + node)) \
+			--tls-cluster yes --tls-auth-clients no --tls-ca-cert-file "$dir/ca.pem" \
+			--tls-cert-file "$dir/${certificates[node]}.pem" --tls-key-file "$dir/${certificates[node]}.key"
+	done
+	for node in 0 1 2; do await redis_says $((ports + node)) PONG "${tls[@]}" ping; done
+	redis-cli "${tls[@]}" --cluster-yes --cluster create 127.0.0.1:{"$ports",$((ports + 1)),$((ports + 2))} >>create.log
+	for node in 0 1 2; do await redis_says $((ports + node)) cluster_state:ok "${tls[@]}" cluster info; done
+	publish REDIS_CLUSTER_TLS "rediss://localhost:$ports?tls_ca=$dir/ca.pem"
+}
+
+start_redis_spares() {
+	local ports node
+	take_port ports 2
+	for node in 0 1; do
+		redis_node "spare$node" $((ports + node))
+		await redis_says $((ports + node)) PONG ping
+		publish "REDIS_SPARE$node" "redis://127.0.0.1:$((ports + node))"
+	done
 }
 
 start_redis() {
@@ -54,4 +88,8 @@ END
 	publish REDIS_TLS "rediss://:$password@localhost:$managed?tls_ca=$dir/ca.pem"
 	publish REDIS_CLUSTER "redis://127.0.0.1:$cluster"
 	publish REDIS_SENTINEL "redis://127.0.0.1:$sentinel?master_name=tarry"
+	if [[ -z $for_faults ]]; then
+		start_redis_spares
+		start_redis_tls_cluster
+	fi
 }
