@@ -29,6 +29,8 @@ type consumer struct {
 	token    uint64
 	nextLook time.Time
 
+	unanswered unanswered
+
 	deaf      atomic.Bool // the server may send no keyspace events
 	stop      context.CancelFunc
 	listening sync.WaitGroup
@@ -36,8 +38,7 @@ type consumer struct {
 
 func (s *store) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
 	c := &consumer{store: s, queue: queue, alarm: s.alarms.Add(queue), lane: newLane(), token: rand.Uint64()}
-	// With no outcomes this only shows that the user may run the scripts.
-	if err := s.run(ctx, settleScript, queue, c.lane, 0).Err(); err != nil {
+	if err := s.probe(ctx, queue); err != nil {
 		s.alarms.Remove(queue, c.alarm)
 		return nil, describe("connect", err)
 	}
@@ -48,6 +49,19 @@ func (s *store) Consume(ctx context.Context, queue string) (backend.Consumer, er
 		})
 	})
 	return c, nil
+}
+
+// probe shows that the user may run every command that a worker needs.
+func (s *store) probe(ctx context.Context, queue string) error {
+	probe := s.newCall(probeScript, queue, newLane())
+	probe.upkeep = true
+	// A server that has the script needs only EVALSHA, until it restarts.
+	for _, probe.sendSource = range []bool{true, false} {
+		if err := s.run(ctx, probe).Err(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
@@ -73,7 +87,7 @@ func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error
 		publishFor = c.store.config.Sweep + time.Minute
 	}
 	now, token := time.Now(), c.token
-	answer, err := c.store.run(call, claimScript, c.queue, c.lane,
+	answer, err := c.store.upkeep(call, claimScript, c.queue, c.lane,
 		token, now.UnixMicro(), limit, c.store.leaseMillis(), publishFor.Milliseconds()).StringSlice()
 	if err != nil {
 		return nil, err
@@ -113,30 +127,6 @@ func (c *consumer) planNextLook(nextScore, leaseMillisLeft string) {
 
 // leaseMillis has two more, for rounding the lease and the server's clock.
 func (s *store) leaseMillis() int64 { return s.config.Lease.Milliseconds() + 2 }
-
-var actionNames = [...]string{
-	backend.Done: "done", backend.Retry: "retry", backend.Dead: "dead", backend.Release: "release", backend.Extend: "extend",
-}
-
-func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
-	args := append(make([]any, 0, 1+5*len(outcomes)), c.store.leaseMillis())
-	for _, o := range outcomes {
-		args = append(args, actionNames[o.Action], o.ID, o.Token)
-		switch o.Action {
-		case backend.Retry, backend.Release:
-			args = append(args, scoreOf(o.At), codec.AppendTurn(nil, o.Record))
-		default:
-			args = append(args, o.Reason, "")
-		}
-	}
-	err := c.store.run(ctx, settleScript, c.queue, lane{}, args...).Err()
-	for _, o := range outcomes {
-		if o.Action == backend.Retry || o.Action == backend.Release {
-			c.store.alarms.Set(c.queue, time.UnixMicro(scoreOf(o.At)))
-		}
-	}
-	return backend.FailAll(len(outcomes), describe("settle tasks", err))
-}
 
 func (c *consumer) Close() error {
 	c.stop()

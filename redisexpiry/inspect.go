@@ -15,6 +15,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // A dead task's key is its ID in the stream.
@@ -38,49 +39,53 @@ func (s *store) Queues(ctx context.Context) ([]string, error) {
 }
 
 func (s *store) Stats(ctx context.Context, queue string, now time.Time) (backend.Stats, error) {
-	tx, due := s.client.TxPipeline(), s.key(queue, "due")
-	pending, running, dead := tx.ZCard(ctx, due), tx.ZCard(ctx, s.key(queue, "leases")), tx.XLen(ctx, s.key(queue, "dead"))
-	overdue, first := tx.ZCount(ctx, due, "-inf", strconv.FormatInt(now.UnixMicro(), 10)), tx.ZRangeWithScores(ctx, due, 0, 0)
-	if _, err := tx.Exec(ctx); err != nil {
+	counts, err := s.read(ctx, statsScript, queue, now.UnixMicro()).Int64Slice()
+	if err != nil {
 		return backend.Stats{}, describe("count tasks", err)
 	}
-	stats := backend.Stats{Pending: int(pending.Val()), Overdue: int(overdue.Val()), Running: int(running.Val()), Dead: int(dead.Val())}
+	stats := backend.Stats{Pending: int(counts[0]), Overdue: int(counts[1]), Running: int(counts[2]), Dead: int(counts[3])}
 	if stats.Overdue > 0 {
-		stats.OldestOverdue = now.Sub(time.UnixMicro(int64(first.Val()[0].Score)))
+		stats.OldestOverdue = now.Sub(time.UnixMicro(counts[4]))
 	}
 	return stats, nil
 }
 
 func (s *store) Get(ctx context.Context, queue, id string) (backend.Stored, error) {
-	tx := s.client.TxPipeline()
-	stored, running := tx.HGet(ctx, s.key(queue, "tasks"), id), tx.HExists(ctx, s.key(queue, "claims"), id)
-	if _, err := tx.Exec(ctx); errors.Is(err, redis.Nil) {
+	answer, err := s.read(ctx, getScript, queue, id).StringSlice()
+	if errors.Is(err, redis.Nil) {
 		return backend.Stored{}, backend.ErrNotFound
 	} else if err != nil {
 		return backend.Stored{}, describe("get a task", err)
 	}
-	record, err := decode(queue, id, stored.Val())
-	return backend.Stored{Record: record, Running: running.Val(), Err: err}, nil
+	return decodeStored(queue, id, answer[0], answer[1]), nil
 }
 
 func (s *store) List(ctx context.Context, queue string, after backend.Cursor, limit int) (found []backend.Stored, _ error) {
-	answer, err := s.run(ctx, listScript, queue, lane{}, scoreOf(after.At), after.ID, limit).StringSlice()
-	for fields := range slices.Chunk(answer, 3) {
-		record, err := decode(queue, fields[0], fields[2])
-		if err != nil { // it still needs its place in the order
-			score, _ := strconv.ParseFloat(fields[1], 64)
-			record.At = time.UnixMicro(int64(score))
+	answer, err := s.read(ctx, listScript, queue, scoreOf(after.At), after.ID, limit).StringSlice()
+	for fields := range slices.Chunk(answer, 4) {
+		task := decodeStored(queue, fields[0], fields[2], fields[3])
+		if task.Err != nil { // it still needs its place in the order
+			score, _ := strconv.ParseInt(fields[1], 10, 64)
+			task.At = time.UnixMicro(score)
 		}
-		found = append(found, backend.Stored{Record: record, Err: err})
+		found = append(found, task)
 	}
 	return found, describe("list tasks", err)
+}
+
+func decodeStored(queue, id, state, stored string) backend.Stored {
+	record, err := decode(queue, id, stored)
+	if state == "lapsed" && err == nil {
+		record.Attempt++ // as it will be once a worker has taken it back
+	}
+	return backend.Stored{Record: record, Running: state == "running", Err: err}
 }
 
 func (s *store) ListDead(ctx context.Context, queue, after string, limit int) (found []backend.DeadRecord, _ error) {
 	if after = cmp.Or(after, "0-0"); !streamID.MatchString(after) {
 		return nil, fmt.Errorf("%w After: it did not come from ListDead", backend.ErrInvalid)
 	}
-	entries, err := s.client.XRangeN(ctx, s.key(queue, "dead"), "("+after, "+", int64(limit)).Result()
+	entries, err := retry.Abandonable(ctx, func() ([]redis.XMessage, error) { return s.readDead(ctx, queue, after, limit) })
 	for _, entry := range entries {
 		field := func(name string) string {
 			value, _ := entry.Values[name].(string)
@@ -94,9 +99,21 @@ func (s *store) ListDead(ctx context.Context, queue, after string, limit int) (f
 	return found, describe("list dead tasks", err)
 }
 
+func (s *store) readDead(ctx context.Context, queue, after string, limit int) (_ []redis.XMessage, err error) {
+	key, reader := s.key(queue, "dead"), s.client
+	if s.cluster != nil && s.cluster.Options().ReadOnly { // it would ask a replica
+		if reader, err = s.primaryOf(ctx, key); err != nil {
+			return nil, err
+		}
+	}
+	return reader.XRangeN(ctx, key, "("+after, "+", int64(limit)).Result()
+}
+
 func (s *store) Discard(ctx context.Context, queue string, keys []string) error {
 	if keys = slices.DeleteFunc(slices.Clone(keys), func(key string) bool { return !streamID.MatchString(key) }); len(keys) == 0 {
 		return nil
 	}
-	return describe("discard tasks", s.client.XDel(ctx, s.key(queue, "dead"), keys...).Err())
+	return describe("discard tasks", retry.Abandon(ctx, func() error {
+		return s.skipReplicas(func() error { return s.client.XDel(ctx, s.key(queue, "dead"), keys...).Err() })
+	}))
 }

@@ -1,6 +1,7 @@
 package redisexpiry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,13 +21,33 @@ const quietLimit = 5 * time.Second
 // that restarts, so each call finds the node and sets them anew.
 func (c *consumer) listen(ctx context.Context) error {
 	key := c.store.key(c.queue, "alarm")
-	node, err := retry.Abandonable(ctx, func() (*redis.Client, error) { return c.prepareNode(ctx, key) })
+	node, err := retry.Abandonable(ctx, func() (*redis.Client, error) { return c.store.primaryOf(ctx, key) })
 	if err != nil {
 		return err
 	}
-	subscription := node.Subscribe(ctx, fmt.Sprintf("__keyspace@%d__:%s", node.Options().DB, key), key)
+	configErr := retry.Abandon(ctx, func() error { return c.store.promptly(ctx, node, node, enableEvents) })
+	if configErr != nil && !isRefusal(configErr) {
+		return configErr
+	}
+	subscription := node.Subscribe(ctx)
 	defer subscription.Close()
 	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })() // nothing else ends a read
+
+	// The server refuses a SUBSCRIBE whole, so each channel has its own.
+	eventsErr := subscribe(ctx, subscription, keyspaceChannel(node, key))
+	if eventsErr != nil && !isRefusal(eventsErr) {
+		return eventsErr
+	}
+	deafness := cmp.Or(configErr, eventsErr)
+	if c.deaf.Store(deafness != nil); deafness != nil {
+		c.store.warnOfDeaf.Do(func() {
+			c.store.config.Logger.Warn("tarry: the server refuses CONFIG or its keyspace events; PUBLISH wakes the workers instead", "error", deafness)
+		})
+	}
+	if err := subscribe(ctx, subscription, key); err != nil && (eventsErr != nil || !isRefusal(err)) {
+		return err
+	}
+	c.alarm.Nudge() // for what was stored while nothing listened
 
 	for pinged := false; ; {
 		received, err := subscription.ReceiveTimeout(ctx, quietLimit)
@@ -37,30 +58,27 @@ func (c *consumer) listen(ctx context.Context) error {
 		if pinged = quiet; err != nil {
 			return err
 		}
-		switch event := received.(type) {
-		case *redis.Subscription:
-			c.alarm.Nudge() // for what was stored while nothing listened
-		case *redis.Message:
-			if event.Payload == "set" || event.Payload == "expired" {
-				c.alarm.Nudge()
-			}
+		if event, ok := received.(*redis.Message); ok && (event.Payload == "set" || event.Payload == "expired") {
+			c.alarm.Nudge()
 		}
 	}
 }
 
-func (c *consumer) prepareNode(ctx context.Context, key string) (*redis.Client, error) {
-	node, err := c.store.primaryOf(ctx, key)
-	if err != nil {
-		return nil, err
+func keyspaceChannel(node *redis.Client, key string) string {
+	return fmt.Sprintf("__keyspace@%d__:%s", node.Options().DB, key)
+}
+
+// subscribe waits for the server's answer, and drops the messages before it.
+func subscribe(ctx context.Context, subscription *redis.PubSub, channel string) error {
+	err := subscription.Subscribe(ctx, channel)
+	for err == nil {
+		var received any
+		received, err = subscription.ReceiveTimeout(ctx, quietLimit)
+		if _, ok := received.(*redis.Subscription); ok {
+			break
+		}
 	}
-	err = enableEvents(ctx, node)
-	if c.deaf.Store(err != nil); !isRefusal(err) {
-		return node, err
-	}
-	c.store.warnOfDeaf.Do(func() {
-		c.store.config.Logger.Warn("tarry: the server refuses CONFIG, so keyspace events may be off; PUBLISH wakes the workers instead", "error", err)
-	})
-	return node, nil
+	return err
 }
 
 func (c *consumer) checkSubscription(ctx context.Context, subscription *redis.PubSub, node *redis.Client, key string) error {

@@ -30,7 +30,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"time"
 
@@ -72,10 +71,15 @@ func (c Config) resolve() (Config, error) {
 
 // New returns a backend over the caller's *redis.Client or *redis.ClusterClient,
 // which it does not close. Each worker opens one more connection, to subscribe.
+// While the client's pool is full, workers use connections of the backend's own,
+// which have the client's options but not its hooks.
 func New(ctx context.Context, client redis.UniversalClient, config Config) (backend.Backend, error) {
 	s, err := start(ctx, client, config)
 	if err != nil {
 		return nil, err
+	}
+	if err := s.refuseReplicaOnly(ctx); err != nil {
+		return nil, errors.Join(err, s.Close())
 	}
 	return s, nil
 }
@@ -91,8 +95,9 @@ func start(ctx context.Context, client redis.UniversalClient, config Config) (*s
 		return nil, err
 	}
 	s := &store{client: client, single: single, cluster: cluster, config: config}
+	s.stopLogging = routeClientLog(config.Logger)
 	if err := s.warnOfEviction(ctx); err != nil {
-		return nil, describe("connect", err)
+		return nil, errors.Join(describe("connect", err), s.Close())
 	}
 	return s, nil
 }
@@ -104,9 +109,11 @@ type store struct {
 	owned   bool
 	config  Config
 
-	alarms     alarm.Board
-	lanes      lanePool
-	warnOfDeaf sync.Once
+	alarms      alarm.Board
+	lanes       lanePool
+	spares      spares
+	warnOfDeaf  sync.Once
+	stopLogging func()
 }
 
 func (s *store) Info() backend.Info {
@@ -119,16 +126,34 @@ func (s *store) Info() backend.Info {
 
 // Drop implements backend.Dropper.
 func (s *store) Drop(ctx context.Context) error {
-	return describe("drop the namespace", s.eachKey(ctx, "*", func(node *redis.Client, key string) error {
-		return node.Unlink(ctx, key).Err()
-	}))
+	return describe("drop the namespace", s.removeKeys(ctx, "*"))
+}
+
+// RemoveQueue implements doctor.QueueRemover.
+func (s *store) RemoveQueue(ctx context.Context, queue string) error {
+	if err := retry.Abandon(ctx, func() error { return s.client.Unlink(ctx, s.keys(queue, "")...).Err() }); err != nil {
+		return describe("remove a queue", err)
+	}
+	// Only a scan finds the receipts. On a large server they are left to expire.
+	scan, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := s.removeKeys(scan, queue); scan.Err() == nil {
+		return describe("remove a queue", err)
+	}
+	return ctx.Err()
+}
+
+func (s *store) removeKeys(ctx context.Context, queuePattern string) error {
+	return s.eachKey(ctx, queuePattern, func(node *redis.Client, key string) error { return node.Unlink(ctx, key).Err() })
 }
 
 func (s *store) Close() error {
+	defer s.stopLogging()
+	err := s.spares.close()
 	if s.owned {
-		return s.client.Close()
+		err = errors.Join(err, s.client.Close())
 	}
-	return nil
+	return err
 }
 
 // primaryOf returns the client of the node that holds a key.
@@ -149,10 +174,10 @@ func (s *store) eachPrimary(ctx context.Context, f func(context.Context, *redis.
 	})
 }
 
-// eachKey calls f for those of the namespace's keys that end with a pattern.
-func (s *store) eachKey(ctx context.Context, suffix string, f func(node *redis.Client, key string) error) error {
+// eachKey calls f for the keys of the queues that match a pattern.
+func (s *store) eachKey(ctx context.Context, queuePattern string, f func(node *redis.Client, key string) error) error {
 	return s.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
-		found := node.Scan(ctx, 0, queuePrefix(s.config.Namespace, "*")+suffix, 10_000).Iterator()
+		found := node.Scan(ctx, 0, queuePrefix(s.config.Namespace, queuePattern)+"*", 10_000).Iterator()
 		for key := range found.Vals(ctx) {
 			if err := f(node, key); err != nil {
 				return err
@@ -160,24 +185,4 @@ func (s *store) eachKey(ctx context.Context, suffix string, f func(node *redis.C
 		}
 		return found.Err()
 	})
-}
-
-func describe(doing string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case doing == "connect" && isMisconfigured(err):
-		return fmt.Errorf("%w credentials or database: %w", backend.ErrInvalid, err)
-	}
-	return fmt.Errorf("tarry: redisexpiry: %s: %w", doing, err)
-}
-
-func isMisconfigured(err error) bool {
-	return redis.IsAuthError(err) || redis.IsPermissionError(err) || strings.Contains(err.Error(), "DB index is out of range")
-}
-
-// isRefusal tells a server that will not run a command from one that cannot now.
-func isRefusal(err error) bool {
-	var answer redis.Error
-	return errors.As(err, &answer) && (redis.IsPermissionError(err) || strings.HasPrefix(answer.Error(), "ERR "))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,14 +27,48 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, params ...string) fixture {
-	base := tarrytest.Server(t, "redis")
-	options, err := redis.ParseURL(base)
-	tarrytest.Must(t, err)
-	options.MaintNotificationsConfig = noMaintenanceNotices()
-	f := fixture{client: redis.NewClient(options)}
-	t.Cleanup(func() { tarrytest.Must(t, f.client.Close()) })
+	return newFixtureOn(t, tarrytest.Server(t, "redis"), params...)
+}
+
+func newFixtureOn(t *testing.T, base string, params ...string) fixture {
+	f := fixture{client: newClient(t, base)}
 	f.url, f.namespace = tarrytest.Isolate(t, tarrytest.With(base, params...))
 	return f
+}
+
+func newClient(t *testing.T, url string, changes ...func(*redis.Options)) *redis.Client {
+	options, err := redis.ParseURL(url)
+	tarrytest.Must(t, err)
+	options.MaintNotificationsConfig = noMaintenanceNotices()
+	for _, change := range changes {
+		change(options)
+	}
+	client := redis.NewClient(options)
+	t.Cleanup(func() { tarrytest.Must(t, client.Close()) })
+	return client
+}
+
+func newClusterClient(t *testing.T) *redis.ClusterClient {
+	options, err := redis.ParseClusterURL(tarrytest.Server(t, "redis_cluster"))
+	tarrytest.Must(t, err)
+	options.MaintNotificationsConfig = noMaintenanceNotices()
+	client := redis.NewClusterClient(options)
+	t.Cleanup(func() { tarrytest.Must(t, client.Close()) })
+	return client
+}
+
+func openBackend(t *testing.T, url string) backend.Backend {
+	b, err := backend.Open(t.Context(), url, backend.Config{Logger: tarrytest.Logger(t)})
+	tarrytest.Must(t, err)
+	t.Cleanup(func() { tarrytest.Must(t, b.Close()) })
+	return b
+}
+
+// over returns a backend on a client of the test's.
+func (f fixture) over(t *testing.T, client redis.UniversalClient, lease time.Duration) backend.Backend {
+	b, err := New(t.Context(), client, Config{Config: backend.Config{Namespace: f.namespace, Lease: lease, Logger: tarrytest.Logger(t)}})
+	tarrytest.Must(t, err)
+	return b
 }
 
 func (f fixture) key(name string) string { return queuePrefix(f.namespace, "default") + name }
@@ -52,6 +87,11 @@ func (f fixture) awaitSubscriber(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	running.Go(func() {
+		t.Run("distant_least_user", func(t *testing.T) { conformance.Test(t, distantLeastUser(t, tarrytest.Server(t, "redis"))) })
+	})
 	tarrytest.EachServer(t, deployments, func(t *testing.T, url string) { conformance.Test(t, conformance.FromURL(url)) })
 }
 
@@ -174,9 +214,7 @@ func (replay) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 func TestScriptsAreSafeToReplay(t *testing.T) {
 	f := newFixture(t, "sweep=1h")
 	f.client.AddHook(replay{})
-	b, err := New(t.Context(), f.client, Config{Config: backend.Config{Namespace: f.namespace, Lease: time.Hour}})
-	tarrytest.Must(t, err)
-	s := tarrytest.New(t, b)
+	s := tarrytest.New(t, f.over(t, f.client, time.Hour))
 	tarrytest.Schedule(t, s, tarry.Task{ID: "kept", Delay: time.Hour, IfExists: tarry.Keep})
 	tarrytest.Must(t, s.Cancel(t.Context(), "", "kept"))
 	if err := s.Cancel(t.Context(), "", "kept"); !errors.Is(err, tarry.ErrNotFound) {

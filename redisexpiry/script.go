@@ -1,16 +1,12 @@
 package redisexpiry
 
 import (
-	"context"
 	"crypto/rand"
 	"embed"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/tarry-go/tarry/internal/retry"
 )
 
 //go:embed lua
@@ -20,8 +16,11 @@ var (
 	putScript    = loadScript("put")
 	cancelScript = loadScript("cancel")
 	claimScript  = loadScript("claim")
-	listScript   = loadScript("list")
 	settleScript = loadScript("settle")
+	probeScript  = loadScript("probe")
+	statsScript  = loadScript("stats")
+	getScript    = loadScript("get")
+	listScript   = loadScript("list")
 )
 
 func loadScript(name string) *redis.Script {
@@ -85,53 +84,4 @@ func (p *lanePool) put(l lane) {
 	defer p.mu.Unlock()
 	l.serial++
 	p.free = append(p.free, l)
-}
-
-// run runs a script, and returns when ctx ends even if the client would not.
-func (s *store) run(ctx context.Context, script *redis.Script, queue string, l lane, args ...any) *redis.Cmd {
-	return abandonable(ctx, func() *redis.Cmd {
-		return script.Run(ctx, s.client, s.keys(queue, l.name), append([]any{l.serial}, args...)...)
-	})
-}
-
-// write runs a script on a caller's behalf, and waits for Config.Replicas.
-func (s *store) write(ctx context.Context, script *redis.Script, queue string, args ...any) *redis.Cmd {
-	l := s.lanes.get()
-	defer s.lanes.put(l)
-	if s.config.Replicas == 0 {
-		return s.run(ctx, script, queue, l, args...)
-	}
-	return abandonable(ctx, func() *redis.Cmd {
-		return s.replicate(ctx, script, s.keys(queue, l.name), append([]any{l.serial}, args...))
-	})
-}
-
-// replicate uses a pipeline, because WAIT covers only its own connection.
-func (s *store) replicate(ctx context.Context, script *redis.Script, keys []string, args []any) *redis.Cmd {
-	const patience = 2 * time.Second
-	node, err := s.primaryOf(ctx, keys[0])
-	if err != nil {
-		return redis.NewCmdResult(nil, err)
-	}
-	pipe := node.Pipeline()
-	result := script.Eval(ctx, pipe, keys, args...)
-	wait := pipe.Do(ctx, "WAIT", s.config.Replicas, patience.Milliseconds())
-	if _, err := pipe.Exec(ctx); err != nil {
-		if s.cluster != nil {
-			s.cluster.ReloadState(ctx) // a node's own client follows no redirect
-		}
-		return redis.NewCmdResult(nil, err)
-	}
-	if have, _ := wait.Int(); have < s.config.Replicas {
-		result.SetErr(fmt.Errorf("only %d of %d replicas had the write after %v", have, s.config.Replicas, patience))
-	}
-	return result
-}
-
-func abandonable(ctx context.Context, call func() *redis.Cmd) *redis.Cmd {
-	result, err := retry.Abandonable(ctx, func() (*redis.Cmd, error) { return call(), nil })
-	if err != nil {
-		return redis.NewCmdResult(nil, err)
-	}
-	return result
 }

@@ -2,15 +2,18 @@ package redisexpiry
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/tarry-go/tarry/backend"
 )
 
 const eventsSetting = "notify-keyspace-events"
 
 // enableEvents adds to the server's flags, which other applications may need.
-func enableEvents(ctx context.Context, node *redis.Client) error {
+func enableEvents(ctx context.Context, node redis.Cmdable) error {
 	settings, err := node.ConfigGet(ctx, eventsSetting).Result()
 	if err != nil {
 		return err
@@ -39,7 +42,8 @@ func missingFlags(flags string) (missing string) {
 func serverInfo(ctx context.Context, node *redis.Client, section string) (map[string]string, error) {
 	text, err := node.Info(ctx, section).Result()
 	if isRefusal(err) {
-		return nil, node.Ping(ctx).Err()
+		_, err := hello(ctx, node) // the refusal may have been the connection's
+		return nil, err
 	}
 	fields := map[string]string{}
 	for line := range strings.Lines(text) {
@@ -47,6 +51,46 @@ func serverInfo(ctx context.Context, node *redis.Client, section string) (map[st
 		fields[name] = value
 	}
 	return fields, err
+}
+
+// hello returns the server's version, mode and role, which it tells any user. It
+// returns nothing from a proxy that lacks the command.
+func hello(ctx context.Context, node *redis.Client) (map[string]string, error) {
+	reply := redis.NewMapStringInterfaceCmd(ctx, "hello")
+	if err := node.Process(ctx, reply); isRefusal(err) {
+		return nil, node.Ping(ctx).Err()
+	}
+	fields := map[string]string{}
+	for name, value := range reply.Val() {
+		fields[name], _ = value.(string)
+	}
+	return fields, reply.Err()
+}
+
+func isClusterNode(ctx context.Context, node *redis.Client) (bool, error) {
+	info, err := serverInfo(ctx, node, "cluster")
+	if info != nil || err != nil {
+		return info["cluster_enabled"] == "1", err
+	}
+	greeting, err := hello(ctx, node)
+	return greeting["mode"] == "cluster", err
+}
+
+// isBehindSentinel goes by the name that go-redis gives such a client.
+func isBehindSentinel(node *redis.Client) bool { return node.Options().Addr == "FailoverClient" }
+
+// refuseReplicaOnly goes by the server, since a client does not show that option.
+func (s *store) refuseReplicaOnly(ctx context.Context) error {
+	return s.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
+		if !isBehindSentinel(node) {
+			return nil
+		}
+		greeting, err := hello(ctx, node)
+		if greeting["role"] == "replica" {
+			return fmt.Errorf("%w client: it leads to a replica, and tarry writes; turn ReplicaOnly off", backend.ErrInvalid)
+		}
+		return describe("connect", err)
+	})
 }
 
 func evictsTasks(memory map[string]string) bool {

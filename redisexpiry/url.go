@@ -3,8 +3,11 @@ package redisexpiry
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
+	"net/netip"
 	"net/url"
 	"strings"
 
@@ -30,11 +33,17 @@ func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
 	if err := errors.Join(sweepErr, replicasErr); err != nil {
 		return nil, err
 	}
+	config, err := Config{Config: src.Config, Sweep: sweep, Replicas: replicas}.resolve()
+	if err != nil {
+		return nil, err
+	}
+	stopLogging := routeClientLog(config.Logger)
+	defer stopLogging()
 	client, err := connect(ctx, src)
 	if err != nil {
 		return nil, err
 	}
-	s, err := start(ctx, client, Config{Config: src.Config, Sweep: sweep, Replicas: replicas})
+	s, err := start(ctx, client, config)
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
@@ -55,11 +64,11 @@ func connect(ctx context.Context, src backend.Source) (redis.UniversalClient, er
 	if err != nil {
 		return nil, err
 	}
-	info, err := retry.Abandonable(ctx, func() (string, error) { return client.Info(ctx, "cluster").Result() })
+	clustered, err := retry.Abandonable(ctx, func() (bool, error) { return isClusterNode(ctx, client) })
 	switch {
-	case err != nil && !isRefusal(err):
+	case err != nil:
 		return nil, errors.Join(describe("connect", err), client.Close())
-	case !strings.Contains(info, "cluster_enabled:1"):
+	case !clustered:
 		return client, nil
 	}
 	if err := client.Close(); err != nil {
@@ -74,7 +83,7 @@ func noMaintenanceNotices() *maintnotifications.Config {
 	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 }
 
-func singleClient(src backend.Source) (redis.UniversalClient, error) {
+func singleClient(src backend.Source) (*redis.Client, error) {
 	options, err := redis.ParseURL(src.URL)
 	if err != nil {
 		return nil, urlError(err)
@@ -94,8 +103,29 @@ func clusterClient(src backend.Source) (redis.UniversalClient, error) {
 	if err := loadTLS(options.TLSConfig, src.Params); err != nil {
 		return nil, err
 	}
+	if options.TLSConfig != nil && options.TLSConfig.ServerName != "" {
+		options.Dialer = nodeDialer(options.TLSConfig)
+	}
 	options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, noMaintenanceNotices()
 	return redis.NewClusterClient(options), nil
+}
+
+// nodeDialer accepts a certificate for the address that a node announces, or for
+// the seed's name, which is all that some managed Clusters' nodes have.
+func nodeDialer(seed *tls.Config) func(ctx context.Context, network, addr string) (net.Conn, error) {
+	own := seed.Clone()
+	own.ServerName = ""
+	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		first, second := own, seed
+		if _, err := netip.ParseAddrPort(addr); err == nil { // a proxy may route by the name
+			first, second = seed, own
+		}
+		conn, err := (&tls.Dialer{Config: first}).DialContext(ctx, network, addr)
+		if _, wrongName := errors.AsType[x509.HostnameError](err); wrongName {
+			return (&tls.Dialer{Config: second}).DialContext(ctx, network, addr)
+		}
+		return conn, err
+	}
 }
 
 func sentinelClient(src backend.Source) (redis.UniversalClient, error) {

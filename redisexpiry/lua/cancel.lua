@@ -1,5 +1,7 @@
 -- ARGV: serial, ID. Returns pending, running or absent.
 local id = ARGV[2]
+redis.call('ZREM', due, nobody) -- removing first lets a full server drain
+local unclaim, remember = prepare_unclaim(), prepare_remember()
 local answer = recall()
 if answer then return answer end
 

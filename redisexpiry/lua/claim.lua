@@ -3,46 +3,48 @@
 -- Returns the next score, the ms until a lease ends, how many tasks were taken
 -- back, and then the ID and record of each claim. An absent value is ''.
 local token, horizon, limit, lease, deaf_for = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
-local now = server_ms()
+local now, has_receipt = server_ms(), can_have_receipt()
+
+-- The range is empty. Removing first lets a full server drain, and tells even an
+-- idle worker that its server has become a replica.
+redis.call('ZREMRANGEBYRANK', due, 1, 0)
 
 -- Tasks whose leases have run out are pending again, at the cost of an attempt.
 local function reclaim()
-	local ids, entries = redis.call('ZRANGEBYSCORE', leases, '-inf', now, 'LIMIT', 0, 1000), {}
+	local ids, entries = lapsed(now, 'LIMIT', 0, 1000), {}
 	if #ids == 0 then return 0 end
-	unclaim(ids)
+	local enqueue, unclaim = prepare_enqueue(), prepare_unclaim()
 	for i, id in ipairs(ids) do
-		local record, score = redis.call('HGET', tasks, id), 0
-		if record and #record > 13 and record:byte(1) == 1 then
-			local attempt, at = struct.unpack('>I4I8', record, 2)
+		local record = redis.call('HGET', tasks, id)
+		if is_readable(record) then
+			local attempt = struct.unpack('>I4', record, 2)
 			redis.call('HSET', tasks, id, '\1' .. struct.pack('>I4', attempt + 1) .. record:sub(6))
-			score = math.ceil(at / 1000)
 		end
-		entries[2 * i - 1], entries[2 * i] = score, id
+		entries[2 * i - 1], entries[2 * i] = score_of(record), id
 	end
 	enqueue(entries)
+	unclaim(ids)
 	return #ids
 end
 
 -- A replay returns what the first call took, as far as it is still held.
-local function retake()
+local function still_held()
 	local held = {}
-	for _, id in ipairs(recall() or {}) do
+	for _, id in ipairs(has_receipt and recall() or {}) do
 		if redis.call('HGET', claims, id) == token and #held < tonumber(limit) then held[#held + 1] = id end
 	end
-	if #held > 0 then unclaim(held) end
 	return held
 end
 
-local function take()
-	local ids = redis.call('ZRANGEBYSCORE', due, '-inf', horizon, 'LIMIT', 0, limit)
-	if #ids == 0 then return ids end
-	redis.call('ZREMRANGEBYRANK', due, 0, #ids - 1) -- removing first lets a full server drain
-	return remember(ids)
+local ids, reclaimed, taken = still_held(), 0, 0
+if #ids == 0 then
+	reclaimed = reclaim()
+	ids = redis.call('ZRANGEBYSCORE', due, '-inf', horizon, 'LIMIT', 0, limit)
+	taken = #ids
 end
+local next_due, next_lease = score_at(due, taken), tonumber(score_at(leases, 0) or math.huge)
+local answer = { next_due or '', '', tostring(reclaimed) }
 
-local ids = retake()
-local answer = { '', '', tostring(#ids == 0 and reclaim() or 0) }
-if #ids == 0 then ids = take() end
 if #ids > 0 then
 	local records = redis.call('HMGET', tasks, unpack(ids))
 	local deadline, deadlines, tokens = string.format('%d', now + lease), {}, {}
@@ -51,17 +53,20 @@ if #ids > 0 then
 		tokens[2 * i - 1], tokens[2 * i] = id, token
 		answer[2 * i + 2], answer[2 * i + 3] = id, records[i] or ''
 	end
-	redis.call('ZADD', leases, unpack(deadlines))
+	redis.call('ZADD', leases, 'XX', 0, nobody)
+	if taken > 0 and has_receipt then remember(ids) end -- it counts only with the claims
 	redis.call('HSET', claims, unpack(tokens))
+	redis.call('ZADD', leases, unpack(deadlines))
+	if taken > 0 then redis.call('ZREMRANGEBYRANK', due, 0, taken - 1) end
+	next_lease = math.min(next_lease, now + lease)
 end
+if next_lease < math.huge then answer[2] = tostring(next_lease - now) end
 
 if deaf_for ~= '0' then redis.pcall('SET', deaf, 1, 'PX', deaf_for) end
-local next_due, next_lease = first(due), first(leases)
-if next_due then
-	answer[1] = next_due
-	-- The server looks for expired keys ten times a second, so a nearer alarm
-	-- would only ring after the workers' own timers.
-	if next_due / 1000 > now + 100 and redis.call('GET', alarm) ~= next_due then arm(next_due) end
+-- The server looks for expired keys ten times a second, so a nearer alarm would
+-- only ring after the workers' own timers. One that cannot be read is left alone.
+if next_due and next_due / 1000 > now + 100 then
+	local armed = redis.pcall('GET', alarm)
+	if armed ~= next_due and type(armed) ~= 'table' then arm(next_due) end
 end
-if next_lease then answer[2] = tostring(next_lease - now) end
 return answer

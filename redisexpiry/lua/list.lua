@@ -1,6 +1,6 @@
 -- ARGV: serial, a score and an ID to start after, limit.
--- Returns the ID, score and record of each pending task.
-local score, after, limit = ARGV[2], ARGV[3], ARGV[4]
+-- Returns the ID, score, state and record of each task that is pending or lapsed.
+local score, after, limit = ARGV[2], ARGV[3], tonumber(ARGV[4])
 
 -- Lua's own comparison follows the server's locale.
 local function is_above(a, b)
@@ -10,6 +10,10 @@ local function is_above(a, b)
 	return #a > #b
 end
 
+local function precedes(a, b)
+	return a.score < b.score or a.score == b.score and is_above(b.id, a.id)
+end
+
 -- The task itself may be gone, so its rank is searched for among its equals.
 local low, high = redis.call('ZCOUNT', due, '-inf', '(' .. score), redis.call('ZCOUNT', due, '-inf', score)
 while low < high do
@@ -17,9 +21,22 @@ while low < high do
 	if is_above(redis.call('ZRANGE', due, middle, middle)[1], after) then high = middle else low = middle + 1 end
 end
 
-local answer, found = {}, redis.call('ZRANGE', due, low, low + limit - 1, 'WITHSCORES')
+local page, found = {}, redis.call('ZRANGE', due, low, low + limit - 1, 'WITHSCORES')
 for i = 1, #found, 2 do
-	for _, field in ipairs({ found[i], found[i + 1], redis.call('HGET', tasks, found[i]) or '' }) do
+	page[#page + 1] = { id = found[i], score = tonumber(found[i + 1]), state = 'pending' }
+end
+
+local cursor = { id = after, score = tonumber(score) }
+for _, id in ipairs(lapsed(server_ms())) do
+	local task = { id = id, score = score_of(redis.call('HGET', tasks, id)), state = 'lapsed' }
+	if precedes(cursor, task) then page[#page + 1] = task end
+end
+if #page > #found / 2 then table.sort(page, precedes) end
+
+local answer = {}
+for i = 1, math.min(#page, limit) do
+	local task = page[i]
+	for _, field in ipairs({ task.id, string.format('%.0f', task.score), task.state, redis.call('HGET', tasks, task.id) or '' }) do
 		answer[#answer + 1] = field
 	end
 end

@@ -1,43 +1,85 @@
 -- Every script gets all of one queue's keys, and a call's serial number.
-local due, tasks, leases, claims, dead, alarm, deaf, receipt = unpack(KEYS)
-local serial = ARGV[1]
+--
+-- Redis does not undo a script that it stops part-way. So each script first has
+-- the server refuse what it will, by reading and by writes that change nothing,
+-- and only then moves a task. Rights and types cannot change under a script, and
+-- a full server refuses only a first write that adds.
+local keys, serial = KEYS, ARGV[1]
+
+-- While the slot migrates the keys come last among the arguments, undeclared,
+-- and the node that the slot is leaving refuses any that it does not have.
+local migrating = #KEYS == 0
+if migrating then
+	keys = {}
+	for i = 8, 1, -1 do keys[i] = table.remove(ARGV) end
+end
+local due, tasks, leases, claims, dead, alarm, deaf, receipt = unpack(keys)
+
+-- No task has this ID.
+local nobody = ''
 
 local function server_ms()
 	local time = redis.call('TIME')
 	return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
--- first returns the lowest score of a sorted set, as text, or nil.
-local function first(set)
-	return redis.call('ZRANGE', set, 0, 0, 'WITHSCORES')[2]
+-- score_at returns the score at a rank of a sorted set, as text, or nil.
+local function score_at(set, rank)
+	return redis.call('ZRANGE', set, rank, rank, 'WITHSCORES')[2]
+end
+
+local function is_readable(record)
+	return record and #record > 13 and record:byte(1) == 1
+end
+
+-- score_of is a record's due time, rounded up to microseconds. The nanoseconds
+-- are read in halves, since a number in Lua cannot hold them.
+local function score_of(record)
+	if not is_readable(record) then return 0 end
+	local high, low = struct.unpack('>I4I4', record, 6)
+	return high * 4294967 + math.ceil((high * 296 + low) / 1000)
+end
+
+-- lapsed returns the IDs whose leases have run out.
+local function lapsed(now, ...)
+	return redis.call('ZRANGEBYSCORE', leases, '-inf', now, ...)
 end
 
 -- arm sets the alarm to expire at a score. Its keyspace events wake the workers,
--- and PUBLISH wakes those that have said they cannot get such events. The tasks
--- are safe without either, so neither may fail the script.
+-- and PUBLISH wakes those that cannot get such events. The tasks are safe
+-- without either, so neither may fail the script.
 local function arm(score)
-	redis.pcall('SET', alarm, score, 'PX', math.max(1, math.ceil(score / 1000) - server_ms()))
-	if redis.call('EXISTS', deaf) == 1 then
-		redis.pcall('PUBLISH', alarm, 'set')
-	end
+	pcall(function()
+		redis.pcall('SET', alarm, score, 'PX', math.max(1, math.ceil(score / 1000) - server_ms()))
+		if migrating or redis.call('EXISTS', deaf) == 1 then redis.call('PUBLISH', alarm, 'set') end
+	end)
 end
 
--- enqueue takes a list of score, ID, score, ID...
-local function enqueue(entries)
-	if #entries == 0 then return end
-	local before = first(due)
-	redis.call('ZADD', due, unpack(entries))
-	local earliest, lowest = nil, before and tonumber(before) or math.huge
-	for i = 1, #entries, 2 do
-		local score = tonumber(entries[i])
-		if score < lowest then earliest, lowest = entries[i], score end
+-- Each prepare function changes nothing, and returns one that cannot be refused.
+
+-- The function takes a list of score, ID, score, ID...
+local function prepare_enqueue()
+	redis.call('ZADD', due, 'XX', 0, nobody)
+	local lowest = tonumber(score_at(due, 0) or math.huge)
+	return function(entries)
+		redis.call('ZADD', due, unpack(entries))
+		local earliest
+		for i = 1, #entries, 2 do
+			local score = tonumber(entries[i])
+			if score < lowest then earliest, lowest = entries[i], score end
+		end
+		if earliest then arm(earliest) end
 	end
-	if earliest then arm(earliest) end
 end
 
 local function unclaim(ids)
 	redis.call('ZREM', leases, unpack(ids))
-	return redis.call('HDEL', claims, unpack(ids))
+	redis.call('HDEL', claims, unpack(ids))
+end
+
+local function prepare_unclaim()
+	unclaim({ nobody })
+	return unclaim
 end
 
 -- A client sends a script again when its answer is lost. One whose answer would
@@ -48,10 +90,22 @@ local function remember(answer)
 	return answer
 end
 
+-- This writes any receipt again, which gives the WAIT after a replay something
+-- to wait for.
+local function prepare_remember()
+	redis.call('SET', receipt, redis.call('GET', receipt) or '', 'XX', 'KEEPTTL')
+	return remember
+end
+
 local function recall()
 	local kept = redis.call('GET', receipt)
 	if not kept then return nil end
 	local last, answer = cmsgpack.unpack(kept)
 	if last > tonumber(serial) then error('the caller has given this call up') end
 	if last == tonumber(serial) then return answer end
+end
+
+-- A worker would rather go without a receipt than wait for its slot to move.
+local function can_have_receipt()
+	return not migrating or type(redis.pcall('EXISTS', receipt)) == 'number'
 end

@@ -2,7 +2,10 @@
 -- Returns the positions, from 0, of the tasks left out because of keep.
 local keep = ARGV[2] == '1'
 local kept = keep and recall()
-if kept then return kept end
+if kept then
+	prepare_remember()
+	return kept
+end
 
 kept = {}
 local ids, fields, entries, n = {}, {}, {}, 0
@@ -19,8 +22,17 @@ for i = 3, #ARGV, 3 do
 end
 if n == 0 then return kept end
 
--- A full server refuses only a script's first write, so that one must add. Only
--- an ID that was known can be claimed.
-if redis.call('HSET', tasks, unpack(fields)) < n then unclaim(ids) end
+local function any_is_claimed()
+	for _, id in ipairs(ids) do
+		if redis.call('HGET', tasks, id) and not redis.call('ZSCORE', due, id) then return true end
+	end
+end
+
+local enqueue = prepare_enqueue() -- adding first lets a full server refuse
+local unclaim = (not migrating or any_is_claimed()) and prepare_unclaim()
+local remember = keep and prepare_remember()
+
+-- Only an ID that was known can be claimed.
+if redis.call('HSET', tasks, unpack(fields)) < n and unclaim then unclaim(ids) end
 enqueue(entries)
 return keep and remember(kept) or kept

@@ -1,37 +1,54 @@
--- ARGV: serial, lease in ms, then action, ID, token and two details for each
--- outcome. One whose token no longer holds its task does nothing.
-local all = {}
-for i = 3, #ARGV, 5 do all[#all + 1] = ARGV[i + 1] end
-if #all == 0 then return 0 end
+-- ARGV: serial, lease in ms, whether the answer matters, then action, ID, token
+-- and two details for each outcome. One whose token no longer holds its task is
+-- stale, and does nothing. Returns the positions, from 0, of those.
+local lease, has_receipt = ARGV[2], ARGV[3] == '1' and can_have_receipt()
+local ids = {}
+for i = 4, #ARGV, 5 do ids[#ids + 1] = ARGV[i + 1] end
 
-local ended, gone, changes = {}, {}, {}
-for n, holder in ipairs(redis.call('HMGET', claims, unpack(all))) do
-	local i = 5 * n - 2
-	local action, id = ARGV[i], ARGV[i + 1]
-	if holder == ARGV[i + 2] then
-		ended[#ended + 1] = id
-		if action == 'done' or action == 'dead' then gone[#gone + 1] = id end
-		if action ~= 'done' then changes[#changes + 1] = i end
-	end
-end
-if #ended == 0 then return 0 end
-unclaim(ended) -- removing first lets a full server drain
-
-local entries = {}
-for _, i in ipairs(changes) do
-	local action, id, token, detail, turn = unpack(ARGV, i, i + 4)
-	if action == 'extend' then
-		redis.call('HSET', claims, id, token)
-		redis.call('ZADD', leases, server_ms() + ARGV[2], id)
-	elseif action == 'dead' then
-		redis.call('XADD', dead, '*', 'id', id, 'reason', detail, 'record', redis.call('HGET', tasks, id) or '')
+local stale, ended, gone, deadlines, entries, retries, deaths = {}, {}, {}, {}, {}, {}, {}
+local deadline
+for n, holder in ipairs(redis.call('HMGET', claims, unpack(ids))) do
+	local i = 5 * n - 1
+	local action, id = ARGV[i], ids[n]
+	if holder ~= ARGV[i + 2] then
+		stale[#stale + 1] = n - 1
+	elseif action == 'extend' then
+		deadline = deadline or string.format('%d', server_ms() + lease)
+		deadlines[#deadlines + 1] = deadline
+		deadlines[#deadlines + 1] = id
+	elseif action == 'done' or action == 'dead' then
+		ended[#ended + 1], gone[#gone + 1] = id, id
+		if action == 'dead' then deaths[#deaths + 1] = i end
 	else
-		local record = action == 'retry' and redis.call('HGET', tasks, id)
-		if record then redis.call('HSET', tasks, id, record:sub(1, 1) .. turn .. record:sub(14)) end
-		entries[#entries + 1] = detail
+		ended[#ended + 1] = id
+		entries[#entries + 1] = ARGV[i + 3]
 		entries[#entries + 1] = id
+		if action == 'retry' then retries[#retries + 1] = i end
 	end
 end
+
+-- To a replay, what the first call settled looks stale too.
+local answer = #stale > 0 and has_receipt and recall() or stale
+if #stale == #ids then return answer end
+
+local unclaim = prepare_unclaim() -- removing first lets a full server drain
+local enqueue = #entries > 0 and prepare_enqueue()
+if has_receipt then remember(answer) end
+
+-- These three may yet be refused, and leave every task claimed. Only the last
+-- would do harm if it were repeated.
+if deadline then redis.call('ZADD', leases, unpack(deadlines)) end
+for _, i in ipairs(retries) do
+	local id, turn = ARGV[i + 1], ARGV[i + 4]
+	local record = redis.call('HGET', tasks, id)
+	if record then redis.call('HSET', tasks, id, record:sub(1, 1) .. turn .. record:sub(14)) end
+end
+for _, i in ipairs(deaths) do
+	local id, reason = ARGV[i + 1], ARGV[i + 3]
+	redis.call('XADD', dead, '*', 'id', id, 'reason', reason, 'record', redis.call('HGET', tasks, id) or '')
+end
+
 if #gone > 0 then redis.call('HDEL', tasks, unpack(gone)) end
-enqueue(entries)
-return #ended
+if enqueue then enqueue(entries) end
+if #ended > 0 then unclaim(ended) end
+return answer
