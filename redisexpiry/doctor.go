@@ -3,14 +3,12 @@ package redisexpiry
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/retry"
 )
@@ -94,10 +92,8 @@ func setting(ctx context.Context, node *redis.Client, name string) (string, erro
 }
 
 func (s *store) examineQueue(ctx context.Context, queue string) ([]doctor.Finding, error) {
-	rights := doctor.Finding{Check: "rights", Status: doctor.OK, Found: "a worker can run " + queue}
-	if err := s.probe(ctx, queue); isFromReplica(err) || errors.Is(describe("", err), backend.ErrInvalid) {
-		rights.Status, rights.Found, rights.Fix = doctor.Failure, err.Error(), "give the user the ACL in docs/redisexpiry.md, on the primary"
-	} else if err != nil {
+	rights, err := s.examineRights(ctx, queue)
+	if err != nil {
 		return nil, err
 	}
 	wakeUp, err := s.examineWakeUp(ctx, s.key(queue, "alarm"))
@@ -105,6 +101,25 @@ func (s *store) examineQueue(ctx context.Context, queue string) ([]doctor.Findin
 		return []doctor.Finding{rights}, err
 	}
 	return []doctor.Finding{rights, wakeUp}, nil
+}
+
+func (s *store) examineRights(ctx context.Context, queue string) (doctor.Finding, error) {
+	const check = "rights"
+	var fix string
+	err := s.probe(ctx, queue)
+	switch {
+	case err == nil:
+		return doctor.Finding{Check: check, Status: doctor.OK, Found: "a worker can run " + queue}, nil
+	case isForbidden(err):
+		fix = "give the user the ACL in docs/redisexpiry.md"
+	case isWrongType(err):
+		fix = "use a namespace that no other program does"
+	case isFromReplica(err):
+		fix = "connect to the primary"
+	default:
+		return doctor.Finding{}, err
+	}
+	return doctor.Finding{Check: check, Status: doctor.Failure, Found: err.Error(), Fix: fix}, nil
 }
 
 // examineWakeUp tries both ways in which a worker hears of another process's task.

@@ -17,7 +17,7 @@ func describe(doing string, err error) error {
 		return nil
 	case isForbidden(err):
 		return fmt.Errorf("%w rights: redisexpiry: %s: %w", backend.ErrInvalid, doing, err)
-	case answerHas(err, "WRONGTYPE"):
+	case isWrongType(err):
 		return fmt.Errorf("%w namespace: redisexpiry: %s: another program has one of the queue's keys: %w", backend.ErrInvalid, doing, err)
 	case doing == "connect" && (redis.IsAuthError(err) || answerHas(err, "DB index is out of range")):
 		return fmt.Errorf("%w credentials or database: %w", backend.ErrInvalid, err)
@@ -42,6 +42,8 @@ func isRefusal(err error) bool {
 	answer, ok := errors.AsType[redis.Error](err)
 	return ok && (isForbidden(err) || strings.HasPrefix(answer.Error(), "ERR ") && !redis.IsMaxClientsError(err))
 }
+
+func isWrongType(err error) bool { return answerHas(err, "WRONGTYPE") }
 
 func isFromReplica(err error) bool { return answerHas(err, "READONLY ") }
 
