@@ -29,8 +29,6 @@ type consumer struct {
 	token    uint64
 	nextLook time.Time
 
-	unanswered unanswered
-
 	deaf      atomic.Bool // the server may send no keyspace events
 	stop      context.CancelFunc
 	listening sync.WaitGroup

@@ -2,12 +2,9 @@ package redisexpiry
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -77,35 +74,13 @@ func TestOldestOverdueOfALapsedTaskAlone(t *testing.T) {
 	}
 }
 
-// loseAnswer fails the next script after it has run.
-type loseAnswer struct {
-	replay
-	armed *atomic.Bool
-}
-
-func (l loseAnswer) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		err := next(ctx, cmd)
-		if err == nil && strings.HasPrefix(cmd.Name(), "eval") && l.armed.Swap(false) {
-			return errors.New("the answer was lost")
-		}
-		return err
-	}
-}
-
 func TestSettleReportsWhatIsStale(t *testing.T) {
-	var lose atomic.Bool
-	for name, test := range map[string]struct {
-		hook redis.Hook
-		want []string
-	}{
-		"sent once":              {loseAnswer{armed: new(atomic.Bool)}, []string{"0", "3"}},
-		"resent by the client":   {replay{}, []string{"0", "3"}},
-		"repeated by the engine": {loseAnswer{armed: &lose}, nil}, // there is no telling
-	} {
+	for name, resend := range map[string]bool{"sent once": false, "resent": true} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			f.client.AddHook(test.hook)
+			if resend {
+				f.client.AddHook(replay{})
+			}
 			b := f.over(t, f.client, time.Hour)
 			s := tarrytest.New(t, b)
 			tarrytest.ScheduleMany(t, s, 5, tarry.Task{At: time.Now()})
@@ -122,13 +97,9 @@ func TestSettleReportsWhatIsStale(t *testing.T) {
 			if err := s.Cancel(t.Context(), "", "3"); !errors.Is(err, tarry.ErrRunning) {
 				t.Fatalf("got %v, want ErrRunning", err)
 			}
-			lose.Store(true)
-			defer lose.Store(false)
-			if cmp.Or(c.Settle(t.Context(), outcomes)...) != nil {
-				tarrytest.Must(t, cmp.Or(c.Settle(t.Context(), outcomes)...))
-			}
-			if !slices.Equal(got, test.want) {
-				t.Errorf("%v were reported as stale, want %v", got, test.want)
+			tarrytest.Must(t, cmp.Or(c.Settle(t.Context(), outcomes)...))
+			if want := []string{"0", "3"}; !slices.Equal(got, want) {
+				t.Errorf("%v were reported as stale, want %v", got, want)
 			}
 		})
 	}

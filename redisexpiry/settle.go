@@ -2,9 +2,7 @@ package redisexpiry
 
 import (
 	"context"
-	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -19,7 +17,8 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 	if len(outcomes) == 0 {
 		return nil
 	}
-	needsReceipt := slices.ContainsFunc(outcomes, isWatched)
+	// An outcome that ends its claim would look stale if the client sent it again.
+	needsReceipt := slices.ContainsFunc(outcomes, func(o backend.Outcome) bool { return o.OnStale != nil && o.Action != backend.Extend })
 	args := append(make([]any, 0, 2+5*len(outcomes)), c.store.leaseMillis(), needsReceipt)
 	for _, o := range outcomes {
 		args = append(args, actionNames[o.Action], o.ID, o.Token)
@@ -38,61 +37,8 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 			c.store.alarms.Set(c.queue, time.UnixMicro(scoreOf(o.At)))
 		}
 	}
-	if err := describe("settle tasks", err); err != nil {
-		if !errors.Is(err, backend.ErrInvalid) {
-			c.unanswered.add(outcomes)
-		}
-		return backend.FailAll(len(outcomes), err)
-	}
 	for _, i := range stale {
-		if !c.unanswered.has(outcomes[i]) {
-			outcomes[i].ReportStale()
-		}
+		outcomes[i].ReportStale()
 	}
-	c.unanswered.remove(outcomes)
-	return nil
-}
-
-// isWatched reports an outcome that would be called stale once it had been applied.
-func isWatched(o backend.Outcome) bool { return o.OnStale != nil && o.Action != backend.Extend }
-
-// unanswered holds the claims that a failed Settle may have ended. When the engine
-// repeats such an outcome, its being stale shows nothing.
-type unanswered struct {
-	mu     sync.Mutex
-	claims map[claimID]bool
-}
-
-type claimID struct {
-	task  string
-	token uint64
-}
-
-func (u *unanswered) add(outcomes []backend.Outcome) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	if u.claims == nil {
-		u.claims = map[claimID]bool{}
-	}
-	for _, o := range outcomes {
-		if isWatched(o) {
-			u.claims[claimID{o.ID, o.Token}] = true
-		}
-	}
-}
-
-func (u *unanswered) has(o backend.Outcome) bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.claims[claimID{o.ID, o.Token}]
-}
-
-func (u *unanswered) remove(outcomes []backend.Outcome) {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	for _, o := range outcomes {
-		if isWatched(o) {
-			delete(u.claims, claimID{o.ID, o.Token})
-		}
-	}
+	return backend.FailAll(len(outcomes), describe("settle tasks", err))
 }
