@@ -60,7 +60,23 @@ func TestPostgres(t *testing.T) {
 	run(t, faults.Config{URL: url, CountsCrashes: true, Faults: s.faults("postgres", p)})
 }
 
-func TestMySQL(t *testing.T) {
+func TestPostgresStandby(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, "postgres-pair")
+	run(t, faults.Config{URL: s.vars["POSTGRES_PAIR"], CountsCrashes: true, Faults: []faults.Fault{
+		s.handOver("kill -9 of the primary, and a promotion", "failover"),
+		s.handOver("a switch-over", "switchover"),
+	}})
+}
+
+func TestMySQL8(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, "mysql8")
+	p, url := proxy.Before(t, s.vars["MYSQL8"])
+	run(t, faults.Config{URL: url, CountsCrashes: true, Faults: s.faults("mysql", p)})
+}
+
+func TestMariaDB(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "mysql")
 	p, url := proxy.Before(t, s.vars["MYSQL"])

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -15,6 +14,8 @@ import (
 	"github.com/tarry-go/tarry/internal/tarrytest"
 	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
 )
+
+const serversScript = "../../scripts/servers"
 
 // advertised is a second loopback address. A broker tells its clients to use it,
 // and a proxy listens there on the broker's own port.
@@ -29,6 +30,12 @@ type server struct {
 }
 
 func startServer(t *testing.T, name string) *server {
+	s := newServer(t, name)
+	s.up()
+	return s
+}
+
+func newServer(t *testing.T, name string) *server {
 	if os.Getenv("TARRY_TEST_REQUIRE_SERVERS") == "" {
 		t.Skip("it installs and starts a server; run scripts/test or scripts/soak")
 	}
@@ -41,19 +48,22 @@ func startServer(t *testing.T, name string) *server {
 		tarrytest.Must(t, err)
 		tarrytest.Must(t, os.Remove(state))
 	})
-	_, err = s.script(t.Context(), "up", name)
-	tarrytest.Must(t, err)
-	env, err := s.script(t.Context(), "env")
-	tarrytest.Must(t, err)
+	return s
+}
+
+func (s *server) up() {
+	_, err := s.script(s.t.Context(), "up", s.name)
+	tarrytest.Must(s.t, err)
+	env, err := s.script(s.t.Context(), "env")
+	tarrytest.Must(s.t, err)
 	for line := range strings.Lines(env) {
 		variable, value, _ := strings.Cut(strings.TrimPrefix(line, "export TARRY_TEST_"), "=")
 		s.vars[variable] = strings.Trim(value, "'\n")
 	}
-	return s
 }
 
 func (s *server) script(ctx context.Context, args ...string) (string, error) {
-	return s.command(ctx, filepath.Join("..", "..", "scripts", "servers"), args...)
+	return s.command(ctx, serversScript, args...)
 }
 
 func (s *server) command(ctx context.Context, program string, args ...string) (string, error) {
@@ -81,6 +91,18 @@ func (s *server) crash(name string, choose func(context.Context) string) faults.
 			return err
 		},
 	}
+}
+
+// handOver is the fault of making the standby of a pair the primary, in one of the
+// script's two ways. The old primary comes back as the standby.
+func (s *server) handOver(name, way string) faults.Fault {
+	do := func(command string) func(context.Context) error {
+		return func(ctx context.Context) error {
+			_, err := s.script(ctx, command)
+			return err
+		}
+	}
+	return faults.Fault{Name: name, Begin: do(way), End: do("rejoin")}
 }
 
 // faults returns those of a server whose one process is behind p.

@@ -37,11 +37,12 @@ launch() {
 	bash "$process.run"
 }
 
-# alive PIDFILE compares the start time too, since process IDs are reused.
+# alive PIDFILE compares the start time too, since process IDs are reused. A
+# process that exited at once has none.
 alive() {
-	local pid
-	read -r pid _ <"$1"
-	[[ $(<"$1") == "$pid $(LC_ALL=C TZ=UTC ps -o lstart= -p "$pid")" && $(ps -o stat= -p "$pid") != Z* ]]
+	local pid started
+	read -r pid started <"$1" || return
+	[[ -n $started && $(<"$1") == "$pid $(LC_ALL=C TZ=UTC ps -o lstart= -p "$pid")" && $(ps -o stat= -p "$pid") != Z* ]]
 }
 
 all_alive() {
@@ -60,7 +61,11 @@ stop_all() {
 		read -r pid _ <"$pidfile"
 		# The data is scratch. Only PostgreSQL leaves something, shared memory,
 		# unless it is told to stop.
-		if [[ $pidfile == */postgres.pid ]]; then kill -QUIT "$pid"; else kill -KILL -- "-$pid"; fi
+		if [[ ${pidfile##*/} == postgres* ]]; then
+			kill -QUIT "$pid" || continue # it has just ended
+		else
+			kill -KILL -- "-$pid" || continue
+		fi
 		for ((tries = 0; tries < 100; tries++)); do
 			alive "$pidfile" || break
 			sleep 0.1
@@ -85,13 +90,13 @@ crash() {
 await() {
 	local deadline=$((SECONDS + 180))
 	until "$@" >"$dir/await.log" 2>&1; do
-		if ! all_alive "$dir" || ((SECONDS > deadline)); then
-			tail -n 20 "$dir"/*.log >&2
-			fail "gave up waiting for: $*"
-		fi
+		all_alive "$dir" || fail "a process ended during the wait for: $*"
+		((SECONDS <= deadline)) || fail "gave up waiting for: $*"
 		sleep 0.2
 	done
 }
+
+show_logs() { tail -v -n 20 "$dir"/*.log >&2 || true; }
 
 # publish NAME VALUE adds TARRY_TEST_NAME to what "servers env" prints.
 publish() { echo "export TARRY_TEST_$1='$2'" >>"$dir/env"; }
