@@ -5,13 +5,13 @@
 //
 //	mysql://user:password@host:3306/shop?tls=true
 //
-// interval is [polling.Config.Interval]. Parameters that are not tarry's go to
-// the driver.
+// interval is [polling.Config.Interval]. tls_ca, tls_cert and tls_key name PEM
+// files. Parameters that are not tarry's go to the driver.
 //
 // # Guarantees
 //
 // Durable, Cancel, Replace, ExactCancel and Transactional. tarry.InTx takes a
-// *sql.Tx.
+// *sql.Tx, or any value with its ExecContext and QueryContext.
 //
 // # Limits
 //
@@ -22,8 +22,8 @@ package mysql
 
 import (
 	"context"
+	"crypto/tls"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -34,29 +34,21 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/internal/tlsconf"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
-// The server's error numbers.
-const (
-	errRecordChanged  = 1020
-	errDatabaseDenied = 1044
-	errAccessDenied   = 1045
-	errNoSuchDatabase = 1049
-	errDuplicateKey   = 1062
-	errTableDenied    = 1142
-	errNoSuchTable    = 1146
-	errLockTimeout    = 1205
-	errDeadlock       = 1213
-)
-
+// maxConnections is for callers, and again for workers' upkeep.
 const maxConnections = 8
 
-func init() { scanner.Register(open, []string{"mysql"}) }
+func init() { scanner.Register(open, []string{"mysql"}, tlsconf.Params...) }
 
-// New returns a backend over the caller's pool, which it does not close. Set
-// interpolateParams=true on the pool, or each statement costs two round trips.
+// New returns a backend over the caller's pool, which it does not close. Unless
+// the pool has only one connection, workers keep one for themselves until Close.
+//
+// Set interpolateParams=true and multiStatements=true on the pool. Without them a
+// call to the server takes several more round trips.
 func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backend, error) {
 	if db == nil {
 		return nil, fmt.Errorf("%w db: it is nil", backend.ErrInvalid)
@@ -65,7 +57,7 @@ func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backen
 	if err != nil {
 		return nil, err
 	}
-	return start(ctx, newStore(db, config), config)
+	return start(ctx, sharedStore(db, config))
 }
 
 // DDL returns the statements that create a namespace's tables, for those who
@@ -77,42 +69,50 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 	if err != nil {
 		return nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
 	}
+	if err := loadTLS(driverConfig, src.Params); err != nil {
+		return nil, err
+	}
 	driverConfig.Logger = slog.NewLogLogger(config.Logger.Handler(), slog.LevelDebug)
-	connector, err := mysql.NewConnector(driverConfig)
+	plain, err := mysql.NewConnector(driverConfig)
 	if err != nil {
 		return nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
 	}
-	db := sql.OpenDB(readCommitted{connector})
-	db.SetMaxOpenConns(maxConnections)
-	db.SetMaxIdleConns(maxConnections)
-	s := newStore(db, config)
-	s.owned = true
-	return start(ctx, s, config)
+	newPool := func() *sql.DB {
+		db := sql.OpenDB(connector{plain})
+		db.SetMaxOpenConns(maxConnections)
+		db.SetMaxIdleConns(maxConnections)
+		return db
+	}
+	return start(ctx, ownStore(newPool(), newPool(), config))
 }
 
-// readCommitted spares each transaction the round trip of asking for that.
-type readCommitted struct{ driver.Connector }
-
-func (c readCommitted) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
-	if session, ok := conn.(driver.ExecerContext); ok && err == nil {
-		if _, err = session.ExecContext(ctx, "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED", nil); err != nil {
-			return nil, errors.Join(err, conn.Close())
-		}
+// loadTLS lets a certificate turn TLS on, and rule out a fallback to plain text.
+func loadTLS(config *mysql.Config, params backend.Params) error {
+	if !tlsconf.Given(params) {
+		return nil
 	}
-	return conn, err
+	if config.TLSConfig == "false" || config.TLSConfig == "preferred" || config.TLSConfig == "skip-verify" && params["tls_ca"] != "" {
+		return fmt.Errorf("%w URL: tls=%s would leave the certificates unused; leave it out", backend.ErrInvalid, config.TLSConfig)
+	}
+	if config.TLS == nil {
+		config.TLS = &tls.Config{} // the driver fills in the server's name
+	}
+	return tlsconf.Load(config.TLS, params)
 }
 
-func start(ctx context.Context, s *store, config polling.Config) (backend.Backend, error) {
-	err := s.migrate(ctx)
-	switch errorNumber(err) {
-	case errDatabaseDenied, errAccessDenied, errNoSuchDatabase, errTableDenied:
-		return nil, errors.Join(fmt.Errorf("%w credentials or database: %w", backend.ErrInvalid, err), s.Close())
+func start(ctx context.Context, s *store) (backend.Backend, error) {
+	err := s.start(ctx)
+	switch number := errorNumber(err); {
+	case err == nil:
+		return scanner.New("mysql", s, s.config), nil
+	case number == errTableDenied:
+		err = fmt.Errorf("%w rights: %w; %w", backend.ErrInvalid, err, scanner.ErrCannotCreate)
+	case number == errDatabaseDenied || number == errAccessDenied || number == errNoSuchDatabase:
+		err = fmt.Errorf("%w credentials or database: %w", backend.ErrInvalid, err)
+	default:
+		err = fmt.Errorf("tarry: mysql: %w", err)
 	}
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("tarry: mysql: %w", err), s.Close())
-	}
-	return scanner.New("mysql", s, config), nil
+	return nil, errors.Join(err, s.Close())
 }
 
 // parseURL also takes the host as the driver writes it, tcp(host:port).
@@ -125,7 +125,7 @@ func parseURL(rawURL string) (*mysql.Config, error) {
 	at := strings.LastIndexByte(authority, '@')
 	host := strings.TrimSuffix(strings.TrimPrefix(authority[at+1:], "tcp("), ")")
 	// The URL's own parameters come last, and so win.
-	defaults := fmt.Sprintf("interpolateParams=true&timeout=%v", retry.CallTimeout)
+	defaults := fmt.Sprintf("interpolateParams=true&multiStatements=true&timeout=%v", retry.CallTimeout)
 	config, err := mysql.ParseDSN(fmt.Sprintf("tcp(%s)/%s?%s&%s", host, database, defaults, query))
 	if err != nil {
 		return nil, err
@@ -136,11 +136,4 @@ func parseURL(rawURL string) (*mysql.Config, error) {
 	}
 	config.Passwd, err = url.PathUnescape(password)
 	return config, err
-}
-
-func errorNumber(err error) uint16 {
-	if e, ok := errors.AsType[*mysql.MySQLError](err); ok {
-		return e.Number
-	}
-	return 0
 }

@@ -1,11 +1,14 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"database/sql/driver"
 	"errors"
+	"fmt"
+	"strings"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
@@ -41,41 +44,93 @@ var migrations = scanner.Migrations{{
 ) ENGINE = InnoDB`,
 }}
 
-// migrate runs no DDL on a schema that is up to date, so that it needs no right to.
-func (s *store) migrate(ctx context.Context) error {
-	if statements, err := s.pendingMigrations(ctx, s.db); err != nil || len(statements) == 0 {
-		return err
+// start learns what the pool and its server are like, and migrates the schema.
+func (s *store) start(ctx context.Context) error {
+	s.home.Ask = func(ctx context.Context) (place string, err error) {
+		err = s.use(ctx, s.upkeep, frame{}, func(ses *session) error {
+			var writable bool
+			err := ses.query(ctx, "SELECT "+serverPlace+", "+isWritable+" LIMIT 1", nil, []any{&place, &writable}, func() {})
+			if err == nil && !writable {
+				return scanner.ErrReadOnly // the transaction may be on the new primary
+			}
+			return err
+		})
+		return place, err
 	}
-	conn, err := s.db.Conn(ctx)
+	err := s.callers(ctx, func(conn *sql.Conn) error { return s.survey(ctx, conn) })
 	if err != nil {
 		return err
 	}
-	// The lock is the session's, and ending that frees it whatever went wrong.
-	defer func() { _ = conn.Raw(func(any) error { return driver.ErrBadConn }) }()
+	return s.migrate(ctx)
+}
+
+func (s *store) survey(ctx context.Context, conn *sql.Conn) (err error) {
+	var database sql.NullString
+	if err := scanner.QueryRow(ctx, conn, "SELECT DATABASE() LIMIT 1", nil, &database); err != nil {
+		return err
+	}
+	if !database.Valid {
+		return fmt.Errorf("%w db: its connections have no default database", backend.ErrInvalid)
+	}
+	quoted := "`" + strings.ReplaceAll(database.String, "`", "``") + "`"
+	s.expand = scanner.Expander(scanner.PrefixOf(s.config.Namespace).In(quoted), s.config.Lease, serverNow)
+	// This needs multiStatements and interpolateParams, and a name that suits the latter.
+	_, pipelineErr := conn.ExecContext(ctx, "SELECT ? AS "+quoted+"; DO 1", 1)
+	s.pipelines = pipelineErr == nil
+
+	place, placeErr := placeOf(ctx, conn)
+	s.home.Set(place)
+	s.cluster, err = clusterOf(ctx, conn)
+	return cmp.Or(placeErr, err)
+}
+
+// migrate runs no DDL on a schema that is up to date, so that it needs no right to.
+func (s *store) migrate(ctx context.Context) error {
+	var version int
+	err := s.use(ctx, s.callers, s.plain, func(ses *session) (err error) {
+		version, err = readVersion(ctx, ses)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	statements, err := migrations.From(version, scanner.PrefixOf(s.config.Namespace))
+	if s.exists = version > 0; err != nil || len(statements) == 0 || s.config.NoCreate {
+		return err
+	}
+	s.exists = true
+	return s.callers(ctx, func(conn *sql.Conn) error {
+		// The lock is the session's, and ending that frees it whatever went wrong.
+		defer scanner.Discard(conn)
+		return s.useConn(ctx, conn, s.plain, func(ses *session) error { return s.migrateAlone(ctx, ses) })
+	})
+}
+
+func (s *store) migrateAlone(ctx context.Context, ses *session) error {
+	prefix := scanner.PrefixOf(s.config.Namespace)
 	var locked sql.NullBool
-	if err := conn.QueryRowContext(ctx, "SELECT GET_LOCK(?, 120)", string(s.prefix)).Scan(&locked); err != nil {
+	if err := ses.query(ctx, "SELECT GET_LOCK(?, 120)", []any{string(prefix)}, []any{&locked}, func() {}); err != nil {
 		return err
 	}
 	if !locked.Bool {
 		return errors.New("another process has been migrating the schema for two minutes")
 	}
-	statements, err := s.pendingMigrations(ctx, conn)
+	version, err := readVersion(ctx, ses)
 	if err != nil {
 		return err
 	}
-	return scanner.ExecAll(ctx, conn, statements)
+	statements, err := migrations.From(version, prefix)
+	ses.addAll(statements)
+	return err
 }
 
-func (s *store) pendingMigrations(ctx context.Context, q scanner.Querier) ([]string, error) {
-	var version int
-	err := q.QueryRowContext(ctx, s.prefix.Expand(scanner.VersionQuery)).Scan(&version)
-	if err != nil && errorNumber(err) != errNoSuchTable {
-		return nil, err
+func readVersion(ctx context.Context, ses *session) (version int, err error) {
+	if err = ses.query(ctx, scanner.VersionQuery, nil, []any{&version}, func() {}); errorNumber(err) == errNoSuchTable {
+		return 0, nil
 	}
-	return migrations.From(version, s.prefix)
+	return version, err
 }
 
 func (s *store) Drop(ctx context.Context) error {
-	_, err := s.db.ExecContext(ctx, s.prefix.Expand("DROP TABLE IF EXISTS {schema}, {tasks}, {dead}"))
-	return err
+	return s.Query(ctx, "DROP TABLE IF EXISTS {schema}, {tasks}, {dead}", nil, nil, nil)
 }

@@ -1,102 +1,111 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
 
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
-const (
-	insert     = "INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, headers, payload) VALUES "
-	rowValues  = "(?,?,?,?,?,?,?)"
-	deleteByID = "DELETE FROM {tasks} WHERE queue = ? AND id = ?"
-)
-
-func appendRow(args []any, r scanner.Row) []any {
-	return append(args, []byte(r.Queue), r.ID, r.Due, r.First, r.Attempt, r.Headers, r.Payload)
-}
-
+// Put waits up to a second for a locked row, and so keeps its connection. Once that
+// has happened it looks for locks first.
 func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
-	if !keep {
-		return nil, s.upsert(ctx, s.db, rows)
+	around := s.plain
+	if keep {
+		around = s.transaction
 	}
-	err = s.transact(ctx, func(tx *sql.Tx) error {
-		kept, err = txWriter{s, tx}.Put(ctx, rows, keep)
+	err = s.use(ctx, s.callers, around, func(ses *session) error {
+		if s.caution.Raised() {
+			where, args := whereKeys(rows)
+			if err := ses.query(ctx, "SELECT 1 FROM "+byKey+where+" FOR UPDATE NOWAIT", args, nil, nil); err != nil {
+				return err
+			}
+		}
+		kept, err = put(ctx, ses, rows, keep)
 		return err
 	})
+	if s.Classify(err) == scanner.LockTimeout {
+		s.caution.Raise()
+	}
 	return kept, err
 }
 
-func (s *store) upsert(ctx context.Context, q scanner.Querier, rows []scanner.Row) error {
-	args := make([]any, 0, 7*len(rows))
-	for _, r := range rows {
-		args = appendRow(args, r)
-	}
-	_, err := s.exec(ctx, q, insert+repeat(rowValues, len(rows))+` ON DUPLICATE KEY UPDATE
+const (
+	insert = "INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token, headers, payload) VALUES "
+
+	orReplace = ` ON DUPLICATE KEY UPDATE
 		due_at = VALUES(due_at), first_at = VALUES(first_at), attempt = VALUES(attempt),
-		headers = VALUES(headers), payload = VALUES(payload), lease_until = 0, token = 0`, args...)
-	return err
+		headers = VALUES(headers), payload = VALUES(payload), token = 0, lease_until = 0`
+
+	// Assignments see those before them, so lease_until comes last.
+	orKeepPending = ` ON DUPLICATE KEY UPDATE
+		due_at = IF(lease_until = 0, due_at, VALUES(due_at)), first_at = IF(lease_until = 0, first_at, VALUES(first_at)),
+		attempt = IF(lease_until = 0, attempt, VALUES(attempt)), token = IF(lease_until = 0, token, VALUES(token)),
+		headers = IF(lease_until = 0, headers, VALUES(headers)), payload = IF(lease_until = 0, payload, VALUES(payload)),
+		lease_until = 0`
+)
+
+// put needs a transaction to keep rows. The server does not say which it kept, so
+// those that it stores have a mark for their token.
+func put(ctx context.Context, ses *session, rows []scanner.Row, keep bool) (kept []int, err error) {
+	conflict, mark := orReplace, int64(0)
+	if keep {
+		conflict, mark = orKeepPending, randomMark()
+	}
+	args := make([]any, 0, 8*len(rows))
+	for _, r := range rows {
+		args = append(args, []byte(r.Queue), r.ID, r.Due, r.First, r.Attempt, mark, r.Headers, r.Payload)
+	}
+	if ses.add(insert+repeat("(?,?,?,?,?,?,?,?)", len(rows))+conflict, args...); !keep {
+		return nil, nil
+	}
+	var key [2]string
+	stored := map[[2]string]bool{}
+	where, args := whereKeys(rows)
+	err = ses.query(ctx, "SELECT queue, id FROM "+byKey+where+" AND token = ? LIMIT ?", append(args, mark, len(rows)),
+		[]any{&key[0], &key[1]}, func() { stored[key] = true })
+	if err != nil {
+		return nil, err
+	}
+	return scanner.Kept(rows, stored), nil
+}
+
+// randomMark returns a negative number, which no token or lease is.
+func randomMark() int64 { return -1 - rand.Int64N(math.MaxInt64) }
+
+// whereKeys selects rows, which are in order of queue.
+func whereKeys(rows []scanner.Row) (where string, args []any) {
+	var terms []string
+	for len(rows) > 0 {
+		n := slices.IndexFunc(rows, func(r scanner.Row) bool { return r.Queue != rows[0].Queue })
+		if n < 0 {
+			n = len(rows)
+		}
+		more, ids := idTerms(rows[0].Queue, rows[:n], func(r scanner.Row) []byte { return r.ID })
+		terms, args, rows = append(terms, more...), append(args, ids...), rows[n:]
+	}
+	return " WHERE (" + strings.Join(terms, " OR ") + ")", args
 }
 
 func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error) {
-	// The usual case, a pending task, needs no transaction.
-	if n, err := s.exec(ctx, s.db, deleteByID+" AND lease_until = 0", []byte(queue), id); err != nil || n > 0 {
-		return 0, err
-	}
-	err = s.transact(ctx, func(tx *sql.Tx) error {
-		leaseUntil, err = txWriter{s, tx}.Delete(ctx, queue, id)
+	err = s.use(ctx, s.callers, s.transaction, func(ses *session) error {
+		leaseUntil, err = remove(ctx, ses, queue, id, "FOR UPDATE NOWAIT")
 		return err
 	})
 	return leaseUntil, err
 }
 
-func (s *store) InTx(tx any) (scanner.Writer, error) {
-	sqlTx, err := scanner.SQLTx(tx)
-	if err != nil {
-		return nil, err
-	}
-	return txWriter{s, sqlTx}, nil
-}
-
-func (s *store) Transact(ctx context.Context, f func(tx any) error) error {
-	return s.transact(ctx, func(tx *sql.Tx) error { return f(tx) })
-}
-
-type txWriter struct {
-	store *store
-	tx    *sql.Tx
-}
-
-// Put tells a kept row by its duplicate key, since counts of affected rows
-// depend on the pool's clientFoundRows.
-func (w txWriter) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
-	if !keep {
-		return nil, w.store.upsert(ctx, w.tx, rows)
-	}
-	for i, r := range rows {
-		_, err := w.store.exec(ctx, w.tx, insert+rowValues, appendRow(nil, r)...)
-		if errorNumber(err) == errDuplicateKey {
-			var running int64
-			running, err = w.store.exec(ctx, w.tx, deleteByID+" AND lease_until <> 0", []byte(r.Queue), r.ID)
-			if running > 0 {
-				err = w.store.upsert(ctx, w.tx, rows[i:i+1])
-			} else {
-				kept = append(kept, i)
-			}
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	return kept, nil
-}
-
-func (w txWriter) Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error) {
-	err = w.tx.QueryRowContext(ctx, w.store.expand("SELECT lease_until FROM {tasks} WHERE queue = ? AND id = ? FOR UPDATE"),
-		[]byte(queue), id).Scan(&leaseUntil)
-	if err == nil {
-		_, err = w.store.exec(ctx, w.tx, deleteByID, []byte(queue), id)
+func remove(ctx context.Context, ses *session, queue string, id []byte, lock string) (leaseUntil int64, err error) {
+	const row = " FROM {tasks} WHERE queue = ? AND id = ? "
+	missing := sql.ErrNoRows
+	err = ses.query(ctx, "SELECT lease_until"+row+lock, []any{[]byte(queue), id}, []any{&leaseUntil}, func() { missing = nil })
+	if err = cmp.Or(err, missing); err == nil {
+		ses.add("DELETE"+row, []byte(queue), id)
 	}
 	return leaseUntil, err
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry-go/tarry/internal/alarm"
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
 // A commit that notifies takes a lock on the whole server. So tarry notifies
@@ -46,7 +47,7 @@ func (s *store) Announce(queue string, due time.Time) {
 func (s *store) sendNotices(notices []notice) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if _, err := s.work(ctx, nil, notifyQuery, s.notifyArgs(notices)...); err != nil {
+	if err := s.upkeep.query(ctx, notifyQuery, s.notifyArgs(notices), nil, nil); err != nil {
 		s.config.Logger.Debug("tarry: NOTIFY failed; the next scan will find the tasks", "error", err)
 	}
 	time.Sleep(noticeGap)
@@ -72,13 +73,13 @@ func (s *store) Watch(ctx context.Context, alarms *alarm.Board) error {
 	if !s.listens {
 		return nil
 	}
-	pooled, err := s.pool.Acquire(ctx)
+	pooled, err := s.upkeep.pool.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	conn := pooled.Hijack()
 	defer conn.Close(ctx)
-	if err := execBounded(ctx, conn, "LISTEN "+string(s.prefix)); err != nil {
+	if err := listen(ctx, conn, string(s.prefix)); err != nil {
 		return err
 	}
 	alarms.Nudge() // for what was stored while nothing listened
@@ -87,7 +88,7 @@ func (s *store) Watch(ctx context.Context, alarms *alarm.Board) error {
 		message, err := conn.WaitForNotification(quiet)
 		cancel()
 		if errors.Is(err, context.DeadlineExceeded) {
-			err = execBounded(ctx, conn, "-- ping")
+			err = ping(ctx, conn)
 		} else if err == nil {
 			queue, text, _ := strings.Cut(message.Payload, " ")
 			if due, err := strconv.ParseInt(text, 10, 64); err == nil {
@@ -100,9 +101,21 @@ func (s *store) Watch(ctx context.Context, alarms *alarm.Board) error {
 	}
 }
 
-func execBounded(ctx context.Context, conn *pgx.Conn, query string) error {
+func listen(ctx context.Context, conn *pgx.Conn, channel string) error {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	_, err := conn.Exec(ctx, query)
+	_, err := conn.Exec(ctx, "LISTEN "+channel)
+	return err
+}
+
+// ping also fails on a server that has become a reader, where nobody notifies.
+func ping(ctx context.Context, conn *pgx.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	var writable bool
+	err := conn.QueryRow(ctx, "SELECT "+isWritable).Scan(&writable)
+	if err == nil && !writable {
+		return scanner.ErrReadOnly
+	}
 	return err
 }

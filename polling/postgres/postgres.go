@@ -11,7 +11,7 @@
 // # Guarantees
 //
 // Durable, Cancel, Replace, ExactCancel and Transactional. tarry.InTx takes a
-// pgx.Tx, or a *sql.Tx of any driver.
+// pgx.Tx, a *sql.Tx of any driver, or any value with their methods for queries.
 //
 // # Limits
 //
@@ -24,6 +24,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -38,8 +39,10 @@ import (
 
 func init() { scanner.Register(open, []string{"postgres", "postgresql"}, "listen") }
 
-// New returns a backend over the caller's pool, which it does not close. A
-// process with workers opens one more connection, for LISTEN.
+// New returns a backend over the caller's pool, which it does not close.
+//
+// Workers do not share that pool, where handlers could keep them waiting. They open
+// up to eight connections of their own with its configuration, and one for LISTEN.
 func New(ctx context.Context, pool *pgxpool.Pool, config polling.Config) (backend.Backend, error) {
 	if pool == nil {
 		return nil, fmt.Errorf("%w pool: it is nil", backend.ErrInvalid)
@@ -52,7 +55,11 @@ func New(ctx context.Context, pool *pgxpool.Pool, config polling.Config) (backen
 	if err != nil {
 		return nil, openError(err)
 	}
-	return start(ctx, newStore(pool, config, !pooled))
+	s, err := newStore(ctx, pool, config, !pooled)
+	if err != nil {
+		return nil, openError(err)
+	}
+	return start(ctx, s)
 }
 
 // DDL returns the statements that create a namespace's tables, for those who
@@ -71,7 +78,11 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 	if _, set := src.Params["listen"]; !set {
 		listen = !pooled
 	}
-	s := newStore(pool, config, listen)
+	s, err := newStore(ctx, pool, config, listen)
+	if err != nil {
+		pool.Close()
+		return nil, openError(err)
+	}
 	s.owned = true
 	return start(ctx, s)
 }
@@ -91,7 +102,11 @@ func connect(ctx context.Context, url string) (pool *pgxpool.Pool, pooled bool, 
 	if config.ConnConfig.ConnectTimeout == 0 {
 		config.ConnConfig.ConnectTimeout = retry.CallTimeout
 	}
-	config.ShouldPing = shouldPing
+	if c := config.ConnConfig; c.ValidateConnect == nil && slices.ContainsFunc(c.Fallbacks, func(other *pgconn.FallbackConfig) bool {
+		return other.Host != c.Host || other.Port != c.Port
+	}) {
+		c.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite // of several hosts, only the primary will do
+	}
 	if pool, err = pgxpool.NewWithConfig(context.WithoutCancel(ctx), config); err != nil {
 		return nil, false, openError(err)
 	}
@@ -118,18 +133,4 @@ func behindPooler(ctx context.Context, pool *pgxpool.Pool) (pooled bool, err err
 		return err
 	})
 	return pooled, err
-}
-
-func openError(err error) error {
-	if code := sqlState(err); strings.HasPrefix(code, "28") || strings.HasPrefix(code, "3D") || code == "42501" {
-		return fmt.Errorf("%w credentials or database: %w", backend.ErrInvalid, err)
-	}
-	return fmt.Errorf("tarry: postgres: %w", err)
-}
-
-func sqlState(err error) string {
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return e.Code
-	}
-	return ""
 }

@@ -2,11 +2,10 @@ package postgres
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -17,11 +16,61 @@ type querier interface {
 	query(ctx context.Context, query string, args, fields []any, each func()) error
 }
 
-type pgxQuerier struct {
-	db interface {
-		Query(ctx context.Context, query string, args ...any) (pgx.Rows, error)
-	}
+// A poolQuerier runs each statement in a transaction of its own, under some settings.
+type poolQuerier struct {
+	pool     *pgxpool.Pool
+	settings string
 }
+
+func (q poolQuerier) query(ctx context.Context, query string, args, fields []any, each func()) error {
+	return q.onWriter(ctx, func(conn *pgxpool.Conn) error { return q.send(ctx, conn, query, args, fields, each) })
+}
+
+// queryWriter reads one row, whose last column is isWritable.
+func (q poolQuerier) queryWriter(ctx context.Context, query string, args, fields []any) error {
+	return q.onWriter(ctx, func(conn *pgxpool.Conn) error {
+		var writable bool
+		err := q.send(ctx, conn, query, args, append(fields, &writable), func() {})
+		if err == nil && !writable {
+			return scanner.ErrReadOnly
+		}
+		return err
+	})
+}
+
+// onWriter calls f with a connection. After a switch-over the pool may be full of
+// connections to what is now a reader, so it closes those until it has a new one.
+func (q poolQuerier) onWriter(ctx context.Context, f func(*pgxpool.Conn) error) error {
+	try := func(conn *pgxpool.Conn) error {
+		err := f(conn)
+		if isReadOnly(err) {
+			_ = conn.Conn().Close(ctx) // the pool drops it either way
+		}
+		return err
+	}
+	err := q.pool.AcquireFunc(ctx, try)
+	if !isReadOnly(err) {
+		return err
+	}
+	for left := q.pool.Stat().TotalConns(); isReadOnly(err) && left >= 0; left-- {
+		err = q.pool.AcquireFunc(ctx, try)
+	}
+	return err
+}
+
+func (q poolQuerier) send(ctx context.Context, conn *pgxpool.Conn, query string, args, fields []any, each func()) error {
+	var b pgx.Batch
+	b.Queue(q.settings)
+	b.Queue(query, args...).Query(func(rows pgx.Rows) error { return scanner.ReadAll(rows, fields, each) })
+	return conn.SendBatch(ctx, &b).Close()
+}
+
+// A pgxConn is what tarry calls of a pgx.Tx or a pool.
+type pgxConn interface {
+	Query(ctx context.Context, query string, args ...any) (pgx.Rows, error)
+}
+
+type pgxQuerier struct{ db pgxConn }
 
 func (q pgxQuerier) query(ctx context.Context, query string, args, fields []any, each func()) error {
 	rows, err := q.db.Query(ctx, query, args...)
@@ -32,7 +81,7 @@ func (q pgxQuerier) query(ctx context.Context, query string, args, fields []any,
 	return scanner.ReadAll(rows, fields, each)
 }
 
-type sqlQuerier struct{ tx *sql.Tx }
+type sqlQuerier struct{ tx scanner.Querier }
 
 // query sends arrays as their text, which every driver can.
 func (q sqlQuerier) query(ctx context.Context, query string, args, fields []any, each func()) error {
@@ -48,9 +97,5 @@ func (q sqlQuerier) query(ctx context.Context, query string, args, fields []any,
 			args[i] = string(text)
 		}
 	}
-	rows, err := q.tx.QueryContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	return errors.Join(scanner.ReadAll(rows, fields, each), rows.Close())
+	return scanner.Query(ctx, q.tx, query, args, fields, each)
 }

@@ -1,10 +1,13 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
@@ -41,6 +44,21 @@ var migrations = scanner.Migrations{{
 )`,
 }}
 
+// A survey is where a session finds a namespace's tables.
+type survey struct {
+	schema   *string  // the first on its search path that has them
+	creation *string  // where it would create them
+	strays   []string // other roles' schemas that have them, if its path has "$user"
+	place    string
+}
+
+// Unlike to_regclass, pg_tables shows a table made while a lock was awaited.
+const surveyQuery = `WITH found AS (SELECT schemaname, array_position(current_schemas(false), schemaname) AS position
+		FROM pg_catalog.pg_tables WHERE tablename = $1)
+	SELECT (SELECT schemaname::text FROM found WHERE position IS NOT NULL ORDER BY position LIMIT 1), current_schema()::text,
+		ARRAY(SELECT schemaname::text FROM found WHERE position IS NULL AND schemaname IN (SELECT rolname FROM pg_catalog.pg_roles)
+			AND current_setting('search_path') LIKE '%$user%'), ` + serverPlace
+
 // migrate runs no DDL on a schema that is up to date, so that it needs no right to.
 func (s *store) migrate(ctx context.Context) error {
 	// The lock is the transaction's, because a pooler does not keep sessions.
@@ -49,18 +67,24 @@ func (s *store) migrate(ctx context.Context) error {
 		if _, err := tx.Exec(ctx, "SELECT pg_advisory_xact_lock(hashtext($1))", table); err != nil {
 			return err
 		}
-		var exists bool
-		var version int
-		// Unlike to_regclass, this sees a table made while the lock was awaited.
-		err := tx.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_catalog.pg_tables
-			WHERE tablename = $1 AND schemaname = ANY (current_schemas(false)))`, table).Scan(&exists)
-		if err == nil && exists {
-			err = tx.QueryRow(ctx, s.prefix.Expand(scanner.VersionQuery)).Scan(&version)
-		}
-		if err != nil {
+		var found survey
+		if err := tx.QueryRow(ctx, surveyQuery, table).Scan(&found.schema, &found.creation, &found.strays, &found.place); err != nil {
 			return err
 		}
+		if err := s.adopt(found); err != nil {
+			return err
+		}
+		var version int
+		if s.exists {
+			if err := tx.QueryRow(ctx, s.expand(scanner.VersionQuery)).Scan(&version); err != nil {
+				return err
+			}
+		}
 		statements, err := migrations.From(version, s.prefix)
+		if err != nil || s.config.NoCreate {
+			return err
+		}
+		s.exists = true
 		for i := 0; err == nil && i < len(statements); i++ {
 			_, err = tx.Exec(ctx, statements[i])
 		}
@@ -68,7 +92,29 @@ func (s *store) migrate(ctx context.Context) error {
 	})
 }
 
+// adopt fixes the store's schema. The default search path gives each role its own,
+// in which a producer and a worker would each make tables that the other never sees.
+func (s *store) adopt(found survey) error {
+	s.exists, s.strays = found.schema != nil, found.strays
+	if len(s.strays) > 0 && !s.exists {
+		return fmt.Errorf("%w schema: the namespace's tables are in %q, which is another role's and is not on this role's search path; "+
+			"set search_path in the URL, to that schema to share them, or to another to keep apart", backend.ErrInvalid, s.strays[0])
+	}
+	if len(s.strays) > 0 {
+		s.config.Logger.Warn("tarry: other roles have tables of their own for this namespace, whose tasks are not seen here", "schemas", s.strays)
+	}
+	prefix := s.prefix
+	if schema := cmp.Or(found.schema, found.creation); schema != nil {
+		prefix = prefix.In(pgx.Identifier{*schema}.Sanitize())
+	}
+	s.expand = scanner.Expander(prefix, s.config.Lease, serverNow)
+	s.sql = newStatements(s.expand)
+	s.home.Ask = s.askPlace
+	s.home.Set(found.place)
+	return nil
+}
+
 func (s *store) Drop(ctx context.Context) error {
-	_, err := s.pool.Exec(ctx, s.prefix.Expand("DROP TABLE IF EXISTS {tasks}, {dead}, {schema}"))
+	_, err := s.pool.Exec(ctx, s.expand("DROP TABLE IF EXISTS {tasks}, {dead}, {schema}"))
 	return err
 }

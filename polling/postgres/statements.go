@@ -4,23 +4,34 @@ import "github.com/tarry-go/tarry/polling/internal/scanner"
 
 // statements each take a whole batch, as arrays, so that one plan serves any size.
 type statements struct {
-	put, putOrKeep, delete, scan, claim, reclaim string
+	put, putOrKeep, delete, scan, claim, ending, removeAll string
 
 	settle map[scanner.Kind]string
 }
 
-// workerSettings goes before each of a worker's statements, in one round trip.
+// Settings go before a statement, in the same round trip, and last as long as its
+// transaction. So they work through a pooler, and leave a caller's session as it was.
 //
-// Its commits do not wait for the disk: losing the last of them in a crash can
-// only repeat a task. It has no sequential scans, which a plan that was cached
-// while the table was empty would keep for ever, and no bitmap scans, which do
-// not mark the index entries of finished tasks for later scans to skip.
-const workerSettings = `SELECT set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '1s', true),
-	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
-	set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`
+// A statement gives up on a lock almost at once, and is repeated: waiting would
+// keep its connection, and the rest of its batch.
+const (
+	// callerSettings make an acknowledged write wait for the disk.
+	callerSettings = `SELECT set_config('lock_timeout', '25ms', true), set_config('synchronous_commit',
+		replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
+
+	// Under workerSettings commits do not wait for the disk: losing the last of
+	// them in a crash can only repeat a task. There are no sequential scans, which
+	// a plan that was cached while the table was empty would keep for ever, and no
+	// bitmap scans, which do not mark the index entries of finished tasks for later
+	// scans to skip.
+	workerSettings = `SELECT set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '25ms', true),
+		set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+		set_config('enable_hashjoin', 'off', true), set_config('enable_mergejoin', 'off', true), set_config('jit', 'off', true)`
+)
 
 const (
-	serverNow = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
+	serverNow  = "(extract(epoch FROM statement_timestamp()) * 1000)::bigint"
+	isWritable = "current_setting('transaction_read_only') = 'off'"
 
 	upsert = `INSERT INTO {tasks} AS t (queue, id, due_at, first_at, attempt, headers, payload)
 		SELECT * FROM unnest($1::text[], $2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bytea[], $7::bytea[])
@@ -31,6 +42,20 @@ const (
 	claimed = "t.queue = $1 AND t.id = c.id AND t.token = c.token"
 )
 
+// settling returns a statement that locks what it can of some claimed rows, as
+// "mine", and changes those. It returns the index of each other, and whether that is
+// still there. Beside IDs and tokens, the changes may have more arrays and columns.
+func settling(arrays, columns, condition, change string) string {
+	return `WITH given AS (SELECT * FROM unnest($2::bytea[], $3::bigint[]` + arrays + `) WITH ORDINALITY c (id, token` + columns + `, n)),
+		mine AS MATERIALIZED (SELECT c.* FROM given c, {tasks} t WHERE ` + claimed + condition + ` FOR UPDATE OF t SKIP LOCKED),
+		` + change + `
+		SELECT n - 1, (SELECT count(*) > 0 FROM {tasks} t WHERE ` + claimed + `) FROM given c WHERE n NOT IN (SELECT n FROM mine)`
+}
+
+func updating(assignments string) string {
+	return `changed AS (UPDATE {tasks} t SET ` + assignments + ` FROM mine c WHERE ` + claimed + `)`
+}
+
 func newStatements(expand func(string) string) statements {
 	return statements{
 		put:       expand(upsert),
@@ -39,27 +64,24 @@ func newStatements(expand func(string) string) statements {
 		scan: expand(`SELECT
 			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 ORDER BY due_at LIMIT 1),
 			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at > $2 ORDER BY due_at LIMIT 1),
-			(SELECT lease_until FROM {tasks} WHERE queue = $1 AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now}`),
+			(SELECT lease_until FROM {tasks} WHERE queue = $1 AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now}, ` + isWritable),
 		// ARRAY runs its query once. Under IN it could run again, and pass the limit.
 		claim: expand(`UPDATE {tasks} SET token = $3, lease_until = {now} + {lease} WHERE ctid = ANY (ARRAY(
 				SELECT ctid FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at <= $2
 				ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED))
 			RETURNING ` + scanner.ClaimColumns),
-		reclaim: expand(`UPDATE {tasks} SET token = 0, lease_until = 0, attempt = attempt + 1 WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM {tasks} WHERE queue = $1 AND lease_until > 0 AND lease_until <= {now} FOR UPDATE SKIP LOCKED))`),
+		ending: expand(`SELECT ` + scanner.LeaseColumns + ` FROM {tasks} WHERE queue = $1 AND lease_until > 0 AND lease_until <= {now} + $2
+			ORDER BY lease_until LIMIT $3 FOR UPDATE SKIP LOCKED`),
+		removeAll: expand(`DELETE FROM {tasks} t USING unnest($2::bytea[], $3::bigint[]) c (id, token) WHERE ` + claimed),
 		settle: map[scanner.Kind]string{
-			scanner.Remove: expand(`DELETE FROM {tasks} t USING unnest($2::bytea[], $3::bigint[]) c (id, token) WHERE ` + claimed),
-			scanner.Requeue: expand(`UPDATE {tasks} t SET token = 0, lease_until = 0, due_at = c.due_at, attempt = c.attempt
-				FROM unnest($2::bytea[], $3::bigint[], $4::bigint[], $5::bigint[]) c (id, token, due_at, attempt) WHERE ` + claimed),
-			scanner.Bury: expand(`WITH gone AS (
-					DELETE FROM {tasks} t USING unnest($2::bytea[], $3::bigint[], $4::text[]) c (id, token, reason) WHERE ` + claimed + `
-					RETURNING t.queue, t.id, t.due_at, t.first_at, t.attempt, {now}, c.reason, t.headers, t.payload)
-				INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload) SELECT * FROM gone`),
-			// A row that someone has locked cannot be reclaimed either, and
-			// waiting for it would let every other lease run out.
-			scanner.Extend: expand(`UPDATE {tasks} SET lease_until = {now} + {lease} WHERE ctid = ANY (ARRAY(
-				SELECT t.ctid FROM {tasks} t, unnest($2::bytea[], $3::bigint[]) c (id, token) WHERE ` + claimed + `
-				FOR UPDATE OF t SKIP LOCKED))`),
+			scanner.Remove: expand(settling("", "", "", `gone AS (DELETE FROM {tasks} t USING mine c WHERE `+claimed+`)`)),
+			scanner.Requeue: expand(settling(", $4::bigint[], $5::bigint[]", ", due_at, attempt", "",
+				updating("token = 0, lease_until = 0, due_at = c.due_at, attempt = c.attempt"))),
+			scanner.Bury: expand(settling(", $4::text[]", ", reason", "", `gone AS (DELETE FROM {tasks} t USING mine c WHERE `+claimed+`
+					RETURNING t.queue, t.id, t.due_at, t.first_at, t.attempt, {now}, c.reason, t.headers, t.payload),
+				buried AS (INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload) SELECT * FROM gone)`)),
+			scanner.Extend:  expand(settling("", "", "", updating("lease_until = {now} + {lease}"))),
+			scanner.Reclaim: expand(settling("", "", " AND t.lease_until <= {now}", updating("token = 0, lease_until = 0, attempt = t.attempt + 1"))),
 		},
 	}
 }

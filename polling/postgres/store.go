@@ -4,10 +4,7 @@ import (
 	"context"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/tarry-go/tarry/internal/batch"
@@ -16,74 +13,68 @@ import (
 )
 
 type store struct {
-	writer
-	pool   *pgxpool.Pool
-	owned  bool
+	writer // through pool
 	config polling.Config
 	prefix scanner.Prefix
 
+	pool   *pgxpool.Pool
+	owned  bool
+	upkeep poolQuerier // on a pool that is always tarry's own
+
+	// These are found as the store starts.
+	expand func(string) string
+	exists bool
+	strays []string // other roles' schemas that have the namespace's tables too
+	home   scanner.Home
+
+	caution scanner.Caution
 	listens bool
 	notices *batch.Queue[notice]
 }
 
-func newStore(pool *pgxpool.Pool, config polling.Config, listens bool) *store {
+func newStore(ctx context.Context, pool *pgxpool.Pool, config polling.Config, listens bool) (*store, error) {
+	upkeep, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), upkeepConfig(pool))
+	if err != nil {
+		return nil, err
+	}
 	s := &store{pool: pool, config: config, prefix: scanner.PrefixOf(config.Namespace), listens: listens}
-	s.writer = writer{db: pgxQuerier{pool}, sql: newStatements(scanner.Expander(config, serverNow))}
+	s.db, s.upkeep = poolQuerier{pool, callerSettings}, poolQuerier{upkeep, workerSettings}
 	s.notices = batch.New(func(waiting []notice) int { return len(waiting) }, s.sendNotices)
-	return s
+	return s, nil
 }
 
-type workerKey struct{}
-
-// shouldPing spares a worker's calls the round trip of a ping: they are
-// repeated if their connection turns out to be dead.
-func shouldPing(ctx context.Context, params pgxpool.ShouldPingParams) bool {
-	return params.IdleDuration > time.Second && ctx.Value(workerKey{}) == nil
+// upkeepConfig is that of a small pool beside the given one, which connects only
+// when it is used.
+func upkeepConfig(pool *pgxpool.Pool) *pgxpool.Config {
+	const maxConns = 8
+	config := pool.Config()
+	config.MaxConns, config.MinConns, config.MinIdleConns = min(config.MaxConns, maxConns), 0, 0
+	// A worker's call is repeated if its connection turns out to be dead.
+	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
+	// With a handler of the caller's, pgx would not return notifications.
+	config.ConnConfig.OnNotification = nil
+	return config
 }
 
-// work runs a statement under workerSettings. read may be nil.
-func (s *store) work(ctx context.Context, read func(pgx.Rows) error, query string, args ...any) (pgconn.CommandTag, error) {
-	var tag pgconn.CommandTag
-	var b pgx.Batch
-	b.Queue(workerSettings)
-	b.Queue(query, args...).Query(func(rows pgx.Rows) error {
-		for rows.Next() {
-			if read == nil {
-				continue
-			}
-			if err := read(rows); err != nil {
-				return err
-			}
-		}
-		tag = rows.CommandTag()
-		return rows.Err()
-	})
-	err := s.pool.SendBatch(context.WithValue(ctx, workerKey{}, true), &b).Close()
-	return tag, err
-}
-
+// Scan also notices a server that has become a reader, where it would find nothing to do.
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
-	_, err = s.work(ctx, func(rows pgx.Rows) error { return rows.Scan(outlook.Fields()...) }, s.sql.scan, queue, after)
+	err = s.upkeep.queryWriter(ctx, s.sql.scan, []any{queue, after}, outlook.Fields())
 	return outlook, err
 }
 
-func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) (claimed []scanner.Row, err error) {
-	var row scanner.Row
-	fields := row.Fields()
-	_, err = s.work(ctx, func(rows pgx.Rows) error {
-		err := rows.Scan(fields...)
-		claimed = append(claimed, row)
-		return err
-	}, s.sql.claim, queue, now, token, limit)
-	return claimed, err
+func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) ([]scanner.Row, error) {
+	return scanner.ReadRows(func(fields []any, each func()) error {
+		return s.upkeep.query(ctx, s.sql.claim, []any{queue, now, token, limit}, fields, each)
+	})
 }
 
-func (s *store) Reclaim(ctx context.Context, queue string) (int64, error) {
-	tag, err := s.work(ctx, nil, s.sql.reclaim, queue)
-	return tag.RowsAffected(), err
+func (s *store) Ending(ctx context.Context, queue string, within int64) ([]scanner.Lease, error) {
+	return scanner.ReadLeases(func(fields []any, each func()) error {
+		return s.upkeep.query(ctx, s.sql.ending, []any{queue, within, scanner.MaxEnding}, fields, each)
+	})
 }
 
-func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) error {
+func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) (map[int]scanner.Miss, error) {
 	type change = scanner.Change
 	args := []any{queue, column(changes, func(c change) []byte { return c.ID }), column(changes, func(c change) int64 { return c.Token })}
 	switch kind {
@@ -92,8 +83,22 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	case scanner.Bury:
 		args = append(args, column(changes, func(c change) string { return c.Reason }))
 	}
-	_, err := s.work(ctx, nil, s.sql.settle[kind], args...)
-	return err
+	// Most tasks end this way, and locking each row first would double the cost.
+	if kind == scanner.Remove && !s.caution.Raised() {
+		if err := s.upkeep.query(ctx, s.sql.removeAll, args, nil, nil); s.Classify(err) != scanner.LockTimeout {
+			return nil, err
+		}
+	}
+	var index int
+	var stored bool
+	misses := map[int]scanner.Miss{}
+	err := s.upkeep.query(ctx, s.sql.settle[kind], args, []any{&index, &stored}, func() {
+		if misses[index] = scanner.Stale; stored {
+			misses[index] = scanner.Locked
+			s.caution.Raise()
+		}
+	})
+	return misses, err
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
@@ -101,17 +106,18 @@ func (s *store) Query(ctx context.Context, query string, args, fields []any, eac
 	for i := 1; i < len(parts); i++ {
 		parts[i] = "$" + strconv.Itoa(i) + parts[i]
 	}
-	return s.db.query(ctx, strings.Join(parts, ""), args, fields, each)
+	db := s.db
+	if len(fields) > 0 {
+		db = pgxQuerier{s.pool}
+	}
+	return db.query(ctx, s.expand(strings.Join(parts, "")), args, fields, each)
 }
 
-func (s *store) Contended(err error) bool {
-	const serializationFailure, deadlock, lockTimeout = "40001", "40P01", "55P03"
-	code := sqlState(err)
-	return code == serializationFailure || code == deadlock || code == lockTimeout
-}
+func (s *store) Exists() bool { return s.exists }
 
 func (s *store) Close() error {
 	s.notices.Wait()
+	s.upkeep.pool.Close()
 	if s.owned {
 		s.pool.Close()
 	}

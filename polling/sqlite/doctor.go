@@ -16,6 +16,6 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	return []doctor.Finding{
 		doctor.Version("SQLite", version, "3.51.3"), // earlier ones can corrupt a WAL database
 		doctor.Check("journal", "journal_mode="+journal, journal == "wal", doctor.Warning, "use WAL, or readers and the writer wait for each other"),
-		doctor.Check("persistence", "synchronous="+sync, sync >= "2", doctor.Failure, "set it to FULL, or a power cut loses acknowledged tasks"),
+		doctor.Check("persistence", "synchronous="+sync, sync >= "2" || !s.owned(), doctor.Failure, "set it to FULL, or a power cut loses acknowledged tasks"),
 	}, nil
 }

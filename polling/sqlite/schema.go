@@ -3,11 +3,9 @@ package sqlite
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"time"
 
-	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/tarry-go/tarry/backend"
@@ -48,8 +46,11 @@ var migrations = scanner.Migrations{{
 // start migrates the schema and prepares the statements.
 func (s *store) start(ctx context.Context) error {
 	othersStarting := retry.Backoff{First: time.Millisecond, Limit: 50 * time.Millisecond}
-	err := othersStarting.While(ctx, s.Contended, func() error {
-		if err := s.migrate(ctx); err != nil {
+	err := othersStarting.While(ctx, func(err error) bool { return s.Classify(err) == scanner.Contended }, func() (err error) {
+		if err := s.migrate(ctx); err != nil || !s.exists {
+			return err
+		}
+		if s.home, err = homeOf(ctx, s.writer); err != nil {
 			return err
 		}
 		return s.prepare(ctx)
@@ -65,6 +66,9 @@ func (s *store) migrate(ctx context.Context) error {
 	statements, err := s.pendingMigrations(ctx, s.writer)
 	if err != nil {
 		return err
+	}
+	if s.exists = len(statements) == 0 || !s.config.NoCreate; s.config.NoCreate {
+		return nil
 	}
 	if s.setsJournal {
 		if _, err := s.writer.ExecContext(ctx, "PRAGMA journal_mode = WAL"); err != nil {
@@ -87,9 +91,9 @@ func (s *store) migrate(ctx context.Context) error {
 
 func (s *store) pendingMigrations(ctx context.Context, q scanner.Querier) ([]string, error) {
 	var tables, version int
-	err := q.QueryRowContext(ctx, "SELECT COUNT(*) FROM sqlite_master WHERE name = ?", s.prefix.Expand("{schema}")).Scan(&tables)
+	err := scanner.QueryRow(ctx, q, "SELECT COUNT(*) FROM sqlite_master WHERE name = ?", []any{s.prefix.Expand("{schema}")}, &tables)
 	if err == nil && tables > 0 {
-		err = q.QueryRowContext(ctx, s.prefix.Expand(scanner.VersionQuery)).Scan(&version)
+		err = scanner.QueryRow(ctx, q, s.prefix.Expand(scanner.VersionQuery), nil, &version)
 	}
 	if err != nil {
 		return nil, err
@@ -103,16 +107,4 @@ func (s *store) Drop(ctx context.Context) error {
 			"DROP TABLE IF EXISTS {tasks}; DROP TABLE IF EXISTS {dead}; DROP TABLE IF EXISTS {schema}"))
 		return err
 	})
-}
-
-func (s *store) Contended(err error) bool {
-	code := primaryCode(err)
-	return code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_PROTOCOL
-}
-
-func primaryCode(err error) int {
-	if e, ok := errors.AsType[*sqlite.Error](err); ok {
-		return e.Code() & 0xff
-	}
-	return 0
 }

@@ -1,6 +1,7 @@
 // Package sqlite keeps tasks in a SQLite file, through modernc.org/sqlite, which
 // needs no cgo. It creates the file and its tables, and may share the file with
-// an application's own tables and with other processes.
+// an application's own tables and with other processes. Within one process, only
+// one driver may open the file: if yours is another, pass its pool to [New].
 //
 // # URL
 //
@@ -27,9 +28,11 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/tarry-go/tarry/backend"
@@ -39,9 +42,10 @@ import (
 
 func init() { scanner.Register(open, []string{"sqlite"}) }
 
-// New returns a backend over the caller's pool, which it neither configures nor
-// closes. Give the pool journal_mode=WAL and a busy timeout. With fewer than
-// three connections, another connection's task is noticed only by the next scan.
+// New returns a backend over the caller's pool, of any SQLite driver, which it does
+// not close. Give the pool journal_mode=WAL. Workers keep one of its connections
+// until Close. In a pool of one they cannot, so they wait for it as handlers do,
+// and notice another connection's task only at the next scan.
 func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backend, error) {
 	if db == nil {
 		return nil, fmt.Errorf("%w db: it is nil", backend.ErrInvalid)
@@ -51,6 +55,7 @@ func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backen
 		return nil, err
 	}
 	s := newStore(db, db, config)
+	s.reserve = scanner.ReserveIn(db)
 	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("tarry: sqlite: %w", err), s.Close())
 	}
@@ -66,8 +71,11 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 	if err != nil {
 		return nil, err
 	}
-	if err := checkPath(path); err != nil {
+	if err := checkPath(path, config.NoCreate); err != nil {
 		return nil, err
+	}
+	if other := otherDriver(); other != "" {
+		config.Logger.Warn("tarry: this program has another SQLite driver, which must never open the file; "+twoDrivers, "driver", other, "file", path)
 	}
 	s, err := openFile(path, query, config)
 	if err != nil {
@@ -77,6 +85,19 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 		return nil, errors.Join(fmt.Errorf("tarry: sqlite: open %s: %w", path, err), s.Close())
 	}
 	return scanner.New("sqlite", s, config), nil
+}
+
+// twoDrivers explains a hazard of POSIX locks, which belong to a process.
+const twoDrivers = "two copies of SQLite in one process ignore each other's locks and can corrupt it, so give your own pool to sqlite.New"
+
+// otherDriver returns the name of a registered driver that is not modernc's, or "".
+func otherDriver() string {
+	for _, name := range sql.Drivers() {
+		if name == "sqlite3" || name == "libsql" || name == "sqlcipher" {
+			return name
+		}
+	}
+	return ""
 }
 
 func parseURL(rawURL string) (path, query string, err error) {
@@ -100,12 +121,15 @@ func parseURL(rawURL string) (path, query string, err error) {
 
 // checkPath catches what SQLite would report badly or overwrite. It must not
 // open the file: closing it would drop every lock that the process has on it.
-func checkPath(path string) error {
+func checkPath(path string, mustExist bool) error {
 	const smallestPage = 512
 	if dir, err := os.Stat(filepath.Dir(path)); err != nil || !dir.IsDir() {
 		return fmt.Errorf("%w URL: there is no directory %s", backend.ErrInvalid, filepath.Dir(path))
 	}
 	file, err := os.Stat(path)
+	if mustExist && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("%w: there is no file %s", backend.ErrNotFound, path)
+	}
 	if err == nil && (!file.Mode().IsRegular() || 0 < file.Size() && file.Size() < smallestPage) {
 		return fmt.Errorf("%w database: %s is not a SQLite database", backend.ErrInvalid, path)
 	}
@@ -116,7 +140,7 @@ func checkPath(path string) error {
 // has a busy timeout: SQLite would sleep through it in long steps, deaf to the
 // context, so the scanner repeats a busy call instead.
 func openFile(path, query string, config polling.Config) (*store, error) {
-	if !strings.Contains(query, "wal_autocheckpoint") {
+	if !setsPragma(query, "wal_autocheckpoint") {
 		query += "&" + backstopPragma
 	}
 	uri := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: query}
@@ -129,8 +153,14 @@ func openFile(path, query string, config polling.Config) (*store, error) {
 	reader.SetMaxOpenConns(4)
 	reader.SetMaxIdleConns(4)
 	s := newStore(writer, reader, config)
-	s.owned = true
-	s.setsJournal = !strings.Contains(query, "journal")
-	s.setsSync = !strings.Contains(query, "sync")
+	s.setsJournal = !setsPragma(query, "journal_mode|journal")
+	s.setsSync = !setsPragma(query, "synchronous|sync")
 	return s, nil
+}
+
+// setsPragma reports whether a URL's query has _pragma=NAME(…) or _NAME=…, for one
+// of some names, which are apart by "|".
+func setsPragma(query, names string) bool {
+	query, _ = url.QueryUnescape(query) // the registry has checked it
+	return regexp.MustCompile(`(?i)(^|&)(_pragma=\s*(main\.)?|_)(` + names + `)\s*[(=]`).MatchString(query)
 }

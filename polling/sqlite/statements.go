@@ -17,15 +17,19 @@ const (
 	deleteRow
 	scanQueue
 	claimRows
-	reclaimRows
+	endingLeases
 	removeClaimed
 	requeueClaimed
 	buryClaimed
 	extendClaimed
+	reclaimClaimed
 	statementCount
 )
 
-const claimed = "queue = ?1 AND id = ?2 AND token = ?3"
+const (
+	serverNow = "CAST(unixepoch('subsec') * 1000 AS INTEGER)"
+	claimed   = "queue = ?1 AND id = ?2 AND token = ?3"
+)
 
 var queries = [statementCount]string{
 	putRow: `INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, headers, payload) VALUES (?, ?, ?, ?, ?, ?, ?)
@@ -42,17 +46,30 @@ var queries = [statementCount]string{
 	claimRows: `UPDATE {tasks} SET token = ?3, lease_until = {now} + {lease} WHERE rowid IN (
 			SELECT rowid FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at <= +?2 ORDER BY due_at LIMIT +?4)
 		RETURNING ` + scanner.ClaimColumns,
-	reclaimRows: `UPDATE {tasks} SET token = 0, lease_until = 0, attempt = attempt + 1
-		WHERE queue = ? AND lease_until BETWEEN 1 AND {now}`,
+	// It changes nothing, but like a claim it fails while another has the write lock.
+	endingLeases: `UPDATE {tasks} SET token = token WHERE rowid IN (
+			SELECT rowid FROM {tasks} WHERE queue = ?1 AND lease_until BETWEEN 1 AND {now} + ?2 ORDER BY lease_until LIMIT +?3)
+		RETURNING ` + scanner.LeaseColumns,
 	removeClaimed:  `DELETE FROM {tasks} WHERE ` + claimed,
 	requeueClaimed: `UPDATE {tasks} SET token = 0, lease_until = 0, due_at = ?4, attempt = ?5 WHERE ` + claimed,
 	buryClaimed: `INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload)
 		SELECT queue, id, due_at, first_at, attempt, {now}, ?4, headers, payload FROM {tasks} WHERE ` + claimed,
-	extendClaimed: `UPDATE {tasks} SET lease_until = {now} + {lease} WHERE ` + claimed,
+	extendClaimed:  `UPDATE {tasks} SET lease_until = {now} + {lease} WHERE ` + claimed,
+	reclaimClaimed: `UPDATE {tasks} SET token = 0, lease_until = 0, attempt = attempt + 1 WHERE lease_until <= {now} AND ` + claimed,
 }
 
-func (s *store) query(which statement) string {
-	return scanner.Expander(s.config, "CAST(unixepoch('subsec') * 1000 AS INTEGER)")(queries[which])
+// run is scanner.Query for a statement. One that is prepared cannot be given a
+// connection, so it serves only the store's own pools.
+func (s *store) run(ctx context.Context, db scanner.DB, which statement, args, fields []any, each func()) error {
+	if !s.owned() {
+		return scanner.Query(ctx, db, s.expand(queries[which]), args, fields, each)
+	}
+	rows, err := s.prepared[which].QueryContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	return scanner.ReadAll(rows, fields, each)
 }
 
 func (s *store) prepare(ctx context.Context) error {
@@ -64,7 +81,7 @@ func (s *store) prepare(ctx context.Context) error {
 		if which == scanQueue {
 			db = s.reader
 		}
-		stmt, err := db.PrepareContext(ctx, s.query(which))
+		stmt, err := db.PrepareContext(ctx, s.expand(queries[which]))
 		if err != nil {
 			return err
 		}

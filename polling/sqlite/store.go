@@ -9,25 +9,20 @@ import (
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
-// A durability is the PRAGMA that a write runs under.
-type durability string
-
-const (
-	// synced is for what a caller is told is stored.
-	synced durability = "PRAGMA synchronous = FULL"
-	// unsynced is for a worker's own writes. Losing the last of those to a
-	// power cut can only repeat a task, and a sync would make each one late.
-	unsynced durability = "PRAGMA synchronous = NORMAL"
-)
-
 type store struct {
-	writer, reader *sql.DB
+	writer, reader *sql.DB          // the same, if they are the caller's
+	reserve        *scanner.Reserve // nil unless they are
 	config         polling.Config
 	prefix         scanner.Prefix
+	expand         func(string) string
 	prepared       [statementCount]*sql.Stmt
 
 	// What is tarry's to do, and not the caller's pool's or URL's.
-	owned, setsJournal, setsSync bool
+	setsJournal, setsSync bool
+
+	// These are found as the store starts.
+	exists bool
+	home   home
 
 	writing     chan struct{} // a lock that a context can give up on
 	durability  durability
@@ -35,42 +30,15 @@ type store struct {
 }
 
 func newStore(writer, reader *sql.DB, config polling.Config) *store {
+	prefix := scanner.PrefixOf(config.Namespace)
 	return &store{
-		writer: writer, reader: reader, config: config,
-		prefix:  scanner.PrefixOf(config.Namespace),
+		writer: writer, reader: reader, config: config, prefix: prefix,
+		expand:  scanner.Expander(prefix, config.Lease, serverNow),
 		writing: make(chan struct{}, 1),
 	}
 }
 
-// write runs f as this process's one writer. f's context cannot end: the work
-// is local and short, and an interruptible call costs the driver a goroutine.
-func (s *store) write(ctx context.Context, d durability, f func(context.Context) error) error {
-	select {
-	case s.writing <- struct{}{}:
-		defer func() { <-s.writing }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if !s.owned {
-		return f(ctx) // the caller's pool may keep it waiting
-	}
-	ctx = context.WithoutCancel(ctx)
-	if s.setsSync && s.setsJournal && s.durability != d {
-		// Should the pool replace the connection, the new one starts as synced.
-		if _, err := s.writer.ExecContext(ctx, string(d)); err != nil {
-			return err
-		}
-		s.durability = d
-	}
-	defer s.checkpoints.noteWrite(ctx, s.reader)
-	return f(ctx)
-}
-
-func (s *store) transact(ctx context.Context, d durability, f func(context.Context, *sql.Tx) error) error {
-	return s.write(ctx, d, func(ctx context.Context) error {
-		return scanner.Transact(ctx, s.writer, nil, func(tx *sql.Tx) error { return f(ctx, tx) })
-	})
-}
+func (s *store) owned() bool { return s.reserve == nil }
 
 func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
 	err = s.transact(ctx, synced, func(ctx context.Context, tx *sql.Tx) error {
@@ -102,67 +70,86 @@ func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil
 }
 
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
-	if s.owned {
-		ctx = context.WithoutCancel(ctx)
+	scan := func(ctx context.Context, db scanner.DB) error {
+		return s.run(ctx, db, scanQueue, []any{queue, after}, outlook.Fields(), func() {})
 	}
-	err = s.prepared[scanQueue].QueryRowContext(ctx, queue, after).Scan(outlook.Fields()...)
+	if s.owned() {
+		err = scan(context.WithoutCancel(ctx), s.reader)
+	} else {
+		err = s.reserve.Use(ctx, func(conn *sql.Conn) error { return scan(ctx, conn) })
+	}
 	return outlook, err
 }
 
-func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) (rows []scanner.Row, err error) {
-	err = s.write(ctx, unsynced, func(ctx context.Context) error {
-		rows, err = scanner.ReadRows(s.prepared[claimRows].QueryContext(ctx, queue, now, token, limit))
-		return err
-	})
-	return rows, err
+func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) ([]scanner.Row, error) {
+	return scanner.ReadRows(s.returning(ctx, claimRows, queue, now, token, limit))
 }
 
-func (s *store) Reclaim(ctx context.Context, queue string) (n int64, err error) {
-	err = s.write(ctx, unsynced, func(ctx context.Context) error {
-		n, err = scanner.Affected(s.prepared[reclaimRows].ExecContext(ctx, queue))
-		return err
-	})
-	return n, err
+func (s *store) Ending(ctx context.Context, queue string, within int64) ([]scanner.Lease, error) {
+	return scanner.ReadLeases(s.returning(ctx, endingLeases, queue, within, scanner.MaxEnding))
 }
 
-func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) error {
-	return s.transact(ctx, unsynced, func(ctx context.Context, tx *sql.Tx) error {
-		each := func(which statement, more func(scanner.Change) []any) error {
+// returning makes a query of a worker's write that returns rows.
+func (s *store) returning(ctx context.Context, which statement, args ...any) func(fields []any, each func()) error {
+	return func(fields []any, each func()) error {
+		return s.write(ctx, unsynced, func(ctx context.Context, db scanner.DB) error { return s.run(ctx, db, which, args, fields, each) })
+	}
+}
+
+var settlers = map[scanner.Kind][]statement{
+	scanner.Remove:  {removeClaimed},
+	scanner.Requeue: {requeueClaimed},
+	scanner.Bury:    {buryClaimed, removeClaimed},
+	scanner.Extend:  {extendClaimed},
+	scanner.Reclaim: {reclaimClaimed},
+}
+
+func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) (map[int]scanner.Miss, error) {
+	if len(changes) == 0 {
+		changes = []scanner.Change{{Token: -1}} // it matches no row, and fails on a read-only file
+	}
+	misses := map[int]scanner.Miss{}
+	return misses, s.transact(ctx, unsynced, func(ctx context.Context, tx *sql.Tx) error {
+		for _, which := range settlers[kind] {
 			stmt := tx.StmtContext(ctx, s.prepared[which])
-			for _, c := range changes {
-				if _, err := stmt.ExecContext(ctx, append([]any{queue, c.ID, c.Token}, more(c)...)...); err != nil {
+			for i, c := range changes {
+				n, err := scanner.Affected(stmt.ExecContext(ctx, argsOf(which, queue, c)...))
+				if err != nil {
 					return err
 				}
-			}
-			return nil
-		}
-		nothing := func(scanner.Change) []any { return nil }
-		switch kind {
-		case scanner.Requeue:
-			return each(requeueClaimed, func(c scanner.Change) []any { return []any{c.Due, c.Attempt} })
-		case scanner.Extend:
-			return each(extendClaimed, nothing)
-		case scanner.Bury:
-			if err := each(buryClaimed, func(c scanner.Change) []any { return []any{c.Reason} }); err != nil {
-				return err
+				if n == 0 {
+					misses[i] = scanner.Stale
+				}
 			}
 		}
-		return each(removeClaimed, nothing)
+		return nil
 	})
+}
+
+func argsOf(which statement, queue string, c scanner.Change) []any {
+	switch which {
+	case requeueClaimed:
+		return []any{queue, c.ID, c.Token, c.Due, c.Attempt}
+	case buryClaimed:
+		return []any{queue, c.ID, c.Token, c.Reason}
+	}
+	return []any{queue, c.ID, c.Token}
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
-	if len(fields) > 0 {
+	if query = s.expand(query); len(fields) > 0 {
 		return scanner.Query(ctx, s.reader, query, args, fields, each)
 	}
-	return s.write(ctx, synced, func(ctx context.Context) error { return scanner.Query(ctx, s.writer, query, args, nil, nil) })
+	return s.write(ctx, synced, func(ctx context.Context, db scanner.DB) error { return scanner.Query(ctx, db, query, args, nil, nil) })
 }
+
+func (s *store) Exists() bool { return s.exists }
 
 func (s *store) Close() error {
 	s.checkpoints.running.Wait()
 	err := closeAll(s.prepared[:])
-	if s.owned {
-		err = errors.Join(err, s.reader.Close(), s.writer.Close())
+	if s.owned() {
+		return errors.Join(err, s.reader.Close(), s.writer.Close())
 	}
-	return err
+	return errors.Join(err, s.reserve.Close())
 }

@@ -3,6 +3,7 @@ package scanner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -86,8 +87,9 @@ func (b *Backend) watch(ctx context.Context, w Watcher) {
 // Info implements backend.Backend.
 func (b *Backend) Info() backend.Info {
 	return backend.Info{
-		Name:  b.name,
-		Lease: b.config.Lease,
+		Name:      b.name,
+		Lease:     b.config.Lease,
+		LockGrace: b.lockGrace(),
 		Capabilities: backend.Capabilities{
 			Durable: true, Cancel: true, Replace: true, ExactCancel: true, Transactional: true,
 		},
@@ -95,9 +97,24 @@ func (b *Backend) Info() backend.Info {
 }
 
 // Consume implements backend.Backend.
-func (b *Backend) Consume(_ context.Context, queue string) (backend.Consumer, error) {
+func (b *Backend) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
+	if err := b.checkRights(ctx, queue); err != nil {
+		return nil, err
+	}
 	b.startWatch()
 	return &consumer{backend: b, queue: queue, alarm: b.alarms.Add(queue)}, nil
+}
+
+// checkRights runs the statements that need each of a worker's rights, on no rows.
+func (b *Backend) checkRights(ctx context.Context, queue string) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	for _, kind := range []Kind{Extend, Bury} {
+		if _, err := b.settle(ctx, "check a worker's rights", queue, kind, nil); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Drop implements backend.Dropper.
@@ -112,14 +129,36 @@ func (b *Backend) Close() error {
 	return b.store.Close()
 }
 
-// persist repeats a call to the store for as long as it meets contention.
+// persist repeats a call to the store for as long as it meets other writers.
 func (b *Backend) persist(ctx context.Context, doing string, call func() error) error {
-	return b.describe(doing, contention.While(ctx, b.store.Contended, call))
+	return b.explain(doing, contention.While(ctx, b.metWriter, call))
+}
+
+// tryLock is persist for a call that must not wait for a row, and so may answer ErrLocked.
+func (b *Backend) tryLock(ctx context.Context, doing string, call func() error) error {
+	err := contention.While(ctx, func(err error) bool { return b.store.Classify(err) == Contended }, call)
+	if b.store.Classify(err) == LockTimeout {
+		return backend.ErrLocked
+	}
+	return b.explain(doing, err)
+}
+
+func (b *Backend) metWriter(err error) bool {
+	class := b.store.Classify(err)
+	return class == Contended || class == LockTimeout
+}
+
+// explain is describe that makes an ErrInvalid of a refusal.
+func (b *Backend) explain(doing string, err error) error {
+	if b.store.Classify(err) == Refused {
+		return fmt.Errorf("%w rights or data: %s refuses to %s: %w", backend.ErrInvalid, b.name, doing, err)
+	}
+	return b.describe(doing, err)
 }
 
 func (b *Backend) describe(doing string, err error) error {
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, backend.ErrInvalid) {
+		return err
 	}
 	return fmt.Errorf("tarry: %s: %s: %w", b.name, doing, err)
 }

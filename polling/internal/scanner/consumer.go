@@ -1,11 +1,9 @@
 package scanner
 
 import (
-	"bytes"
 	"context"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -26,6 +24,7 @@ type consumer struct {
 	nextScan    time.Time
 	claimedUpTo int64 // the last claim took every unlocked row due by this time
 	emptyClaims int   // in a row
+	ending      map[leaseKey]seenSpan
 }
 
 func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
@@ -51,7 +50,7 @@ func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error
 
 // scan sets the alarm and the time of the next scan from what the table holds.
 func (c *consumer) scan(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	ctx, cancel := retry.Linger(ctx) // a cancelled call costs its connection, which other queues share
 	defer cancel()
 	var outlook Outlook
 	err := c.backend.persist(ctx, "scan", func() (err error) {
@@ -73,28 +72,11 @@ func (c *consumer) scan(ctx context.Context) error {
 	default:
 		c.alarm.Set(now.Round(0).Add(lockedRows.After(c.emptyClaims)))
 	}
-	pause := c.backend.scanPause()
-	if left := time.Duration(outlook.LeaseLeft.Int64) * time.Millisecond; left > 0 {
-		pause = min(pause, left)
-	} else if outlook.LeaseLeft.Valid {
-		pause = min(pause, lockedRows.Limit) // other leases may be about to end
-		if err := c.reclaim(ctx); err != nil {
-			return err
-		}
+	pause, err := c.watchLeases(ctx, outlook.LeaseLeft)
+	if err == nil {
+		c.nextScan = now.Add(min(pause, c.backend.scanPause()))
 	}
-	c.nextScan = now.Add(pause)
-	return nil
-}
-
-func (c *consumer) reclaim(ctx context.Context) error {
-	return c.backend.persist(ctx, "reclaim tasks", func() error {
-		n, err := c.backend.store.Reclaim(ctx, c.queue)
-		if n > 0 {
-			c.backend.config.Logger.Warn("tarry: took back tasks whose leases ran out", "queue", c.queue, "tasks", n)
-			c.backend.announce(c.queue, time.Now().Round(0))
-		}
-		return err
-	})
+	return err
 }
 
 func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error) {
@@ -126,44 +108,6 @@ func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error
 		claims[i] = backend.Claim{Record: record, Token: uint64(token), Since: now, Err: err}
 	}
 	return claims, nil
-}
-
-var kindOf = [...]Kind{
-	backend.Done:    Remove,
-	backend.Retry:   Requeue,
-	backend.Release: Requeue,
-	backend.Dead:    Bury,
-	backend.Extend:  Extend,
-}
-
-func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
-	var changes [kinds][]Change
-	for _, o := range outcomes {
-		changes[kindOf[o.Action]] = append(changes[kindOf[o.Action]], Change{
-			ID: []byte(o.ID), Token: int64(o.Token), Due: o.At.UnixNano(), Attempt: int64(o.Attempt), Reason: o.Reason,
-		})
-	}
-	var results [kinds]error
-	for kind := range kinds {
-		if len(changes[kind]) == 0 {
-			continue
-		}
-		slices.SortFunc(changes[kind], func(a, b Change) int { return bytes.Compare(a.ID, b.ID) })
-		results[kind] = c.backend.persist(ctx, "settle tasks", func() error {
-			return c.backend.store.Settle(ctx, c.queue, kind, changes[kind])
-		})
-	}
-	for _, change := range changes[Requeue] {
-		c.backend.announce(c.queue, time.Unix(0, change.Due))
-	}
-	if results == [kinds]error{} {
-		return nil
-	}
-	errs := make([]error, len(outcomes))
-	for i, o := range outcomes {
-		errs[i] = results[kindOf[o.Action]]
-	}
-	return errs
 }
 
 func (c *consumer) Close() error {

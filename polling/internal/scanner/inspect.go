@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +16,7 @@ import (
 // These statements are rare and plain, so every dialect runs the same ones.
 
 func (b *Backend) query(ctx context.Context, query string, args, fields []any, each func()) error {
-	return b.describe("inspect tasks", b.store.Query(ctx, PrefixOf(b.config.Namespace).Expand(query), args, fields, each))
+	return b.describe("inspect tasks", b.store.Query(ctx, query, args, fields, each))
 }
 
 // Queues implements backend.Inspector.
@@ -25,36 +26,51 @@ func (b *Backend) Queues(ctx context.Context) (queues []string, err error) {
 	return queues, err
 }
 
+// A task whose lease has run out is pending, though only a worker can mark it so.
+const (
+	waiting = "{tasks} WHERE queue = ? AND lease_until = 0"
+	lapsed  = "{tasks} WHERE queue = ? AND lease_until > 0 AND lease_until <= {now}"
+	running = "{tasks} WHERE queue = ? AND lease_until > 0 AND lease_until > {now}"
+)
+
 // Stats implements backend.Inspector.
 func (b *Backend) Stats(ctx context.Context, queue string, now time.Time) (stats backend.Stats, err error) {
-	var first sql.NullInt64
+	var firstDue, firstLapsed sql.NullInt64
+	var lapses int
 	err = b.query(ctx, `SELECT
-		(SELECT COUNT(*) FROM {tasks} WHERE queue = ? AND lease_until = 0),
-		(SELECT COUNT(*) FROM {tasks} WHERE queue = ? AND lease_until > 0),
-		(SELECT COUNT(*) FROM {dead} WHERE queue = ?),
-		COUNT(*), MIN(due_at) FROM {tasks} WHERE queue = ? AND lease_until = 0 AND due_at <= ?`,
-		[]any{queue, queue, queue, queue, now.UnixNano()},
-		[]any{&stats.Pending, &stats.Running, &stats.Dead, &stats.Overdue, &first}, func() {})
-	if first.Valid {
-		stats.OldestOverdue = now.Sub(time.Unix(0, first.Int64))
+		(SELECT COUNT(*) FROM `+waiting+`), (SELECT COUNT(*) FROM `+running+`), (SELECT COUNT(*) FROM {dead} WHERE queue = ?),
+		(SELECT COUNT(*) FROM `+lapsed+`), (SELECT MIN(due_at) FROM `+lapsed+`),
+		COUNT(*), MIN(due_at) FROM `+waiting+` AND due_at <= ?`,
+		[]any{queue, queue, queue, queue, queue, queue, now.UnixNano()},
+		[]any{&stats.Pending, &stats.Running, &stats.Dead, &lapses, &firstLapsed, &stats.Overdue, &firstDue}, func() {})
+	stats.Pending, stats.Overdue = stats.Pending+lapses, stats.Overdue+lapses
+	for _, first := range []sql.NullInt64{firstDue, firstLapsed} {
+		if first.Valid {
+			stats.OldestOverdue = max(stats.OldestOverdue, now.Sub(time.Unix(0, first.Int64)))
+		}
 	}
 	return stats, err
 }
 
-func (b *Backend) find(ctx context.Context, queue, condition string, args ...any) (found []backend.Stored, err error) {
+// selectStored begins a query for find.
+const selectStored = "SELECT " + ClaimColumns + ", lease_until, {now} AS now_at FROM "
+
+func (b *Backend) find(ctx context.Context, queue, query string, args ...any) (found []backend.Stored, err error) {
 	var row Row
-	var leaseUntil int64
-	err = b.query(ctx, "SELECT "+ClaimColumns+", lease_until FROM {tasks} WHERE queue = ? AND "+condition,
-		append([]any{queue}, args...), append(row.Fields(), &leaseUntil), func() {
-			record, err := row.record(queue)
-			found = append(found, backend.Stored{Record: record, Running: leaseUntil != 0, Err: err})
-		})
+	var leaseUntil, now int64
+	err = b.query(ctx, query, args, append(row.Fields(), &leaseUntil, &now), func() {
+		record, err := row.record(queue)
+		if leaseUntil > 0 && leaseUntil <= now {
+			record.Attempt++ // as it will be when it is taken back
+		}
+		found = append(found, backend.Stored{Record: record, Running: leaseUntil > now, Err: err})
+	})
 	return found, err
 }
 
 // Get implements backend.Inspector.
 func (b *Backend) Get(ctx context.Context, queue, id string) (backend.Stored, error) {
-	found, err := b.find(ctx, queue, "id = ?", []byte(id))
+	found, err := b.find(ctx, queue, selectStored+"{tasks} WHERE queue = ? AND id = ?", queue, []byte(id))
 	if err != nil || len(found) == 0 {
 		return backend.Stored{}, cmp.Or(err, backend.ErrNotFound)
 	}
@@ -63,11 +79,16 @@ func (b *Backend) Get(ctx context.Context, queue, id string) (backend.Stored, er
 
 // List implements backend.Inspector.
 func (b *Backend) List(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	const order = " ORDER BY due_at, id LIMIT ?"
+	page := func(tasks string) string {
+		return "SELECT * FROM (" + selectStored + tasks + " AND due_at >= ? AND (due_at > ? OR id > ?)" + order + ") page"
+	}
 	due := int64(-1)
 	if !after.At.IsZero() {
 		due = after.At.UnixNano()
 	}
-	return b.find(ctx, queue, "lease_until = 0 AND due_at >= ? AND (due_at > ? OR id > ?) ORDER BY due_at, id LIMIT ?", due, due, []byte(after.ID), limit)
+	args := []any{queue, due, due, []byte(after.ID), limit}
+	return b.find(ctx, queue, page(waiting)+" UNION ALL "+page(lapsed)+order, slices.Concat(args, args, []any{limit})...)
 }
 
 // ListDead implements backend.DeadKeeper. A key is a row's seq.
@@ -95,6 +116,6 @@ func (b *Backend) Discard(ctx context.Context, queue string, keys []string) erro
 			args = append(args, seq)
 		}
 	}
-	query := PrefixOf(b.config.Namespace).Expand("DELETE FROM {dead} WHERE queue = ? AND seq IN (0" + strings.Repeat(", ?", len(args)-1) + ")")
+	query := "DELETE FROM {dead} WHERE queue = ? AND seq IN (0" + strings.Repeat(", ?", len(args)-1) + ")"
 	return b.persist(ctx, "discard tasks", func() error { return b.store.Query(ctx, query, args, nil, nil) })
 }

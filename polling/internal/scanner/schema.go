@@ -1,18 +1,23 @@
 package scanner
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/names"
-	"github.com/tarry-go/tarry/polling"
 )
 
 // A Prefix begins the names of one namespace's tables. It is made of lower-case
-// letters, digits and underscores, so it needs no quoting.
+// letters, digits and underscores, so it needs no quoting, and may follow a schema.
 type Prefix string
+
+// In returns the prefix of the tables in a schema or database, whose name is quoted.
+// With it a statement does not depend on its session's search path.
+func (p Prefix) In(quoted string) Prefix { return Prefix(quoted) + "." + p }
 
 // PrefixOf returns tarry for the default namespace, and tarry_NAME for others.
 func PrefixOf(namespace string) Prefix {
@@ -25,11 +30,10 @@ func PrefixOf(namespace string) Prefix {
 
 // Expand puts the namespace's table names in place of {tasks}, {dead} and
 // {schema}.
-func (p Prefix) Expand(query string) string {
-	for _, table := range []string{"tasks", "dead", "schema"} {
-		query = strings.ReplaceAll(query, "{"+table+"}", string(p)+"_"+table)
-	}
-	return query
+func (p Prefix) Expand(query string) string { return p.replacer().Replace(query) }
+
+func (p Prefix) replacer(more ...string) *strings.Replacer {
+	return strings.NewReplacer(append(more, "{tasks}", string(p)+"_tasks", "{dead}", string(p)+"_dead", "{schema}", string(p)+"_schema")...)
 }
 
 // Migrations holds, at index n, the statements that take a schema from version
@@ -69,9 +73,10 @@ func (m Migrations) Script(namespace string) (string, error) {
 // Expander returns a function that completes a dialect's statements: it expands
 // the table names, {now} as the given SQL for the database's clock in Unix
 // milliseconds, and {lease} as the milliseconds to add to that.
-func Expander(config polling.Config, now string) func(query string) string {
+func Expander(prefix Prefix, lease time.Duration, now string) func(query string) string {
 	// Two more make up for rounding the lease and the clock.
-	values := strings.NewReplacer("{now}", now, "{lease}", strconv.FormatInt(config.Lease.Milliseconds()+2, 10))
-	prefix := PrefixOf(config.Namespace)
-	return func(query string) string { return values.Replace(prefix.Expand(query)) }
+	return prefix.replacer("{now}", now, "{lease}", strconv.FormatInt(lease.Milliseconds()+2, 10)).Replace
 }
+
+// ErrCannotCreate goes with a server's refusal to create the tables.
+var ErrCannotCreate = errors.New("if the tables are missing, have an administrator apply what tarry ddl prints, and grant the rights on them")

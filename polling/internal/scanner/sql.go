@@ -1,31 +1,25 @@
 package scanner
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	"fmt"
-
-	"github.com/tarry-go/tarry/backend"
 )
 
-// A Querier is a *sql.DB, *sql.Conn or *sql.Tx.
+// A Querier is a *sql.DB, *sql.Conn or *sql.Tx, or what a library makes of one.
 type Querier interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
 	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row
 }
 
-// SQLTx returns tx as a *sql.Tx, or an ErrInvalid.
-func SQLTx(tx any) (*sql.Tx, error) {
-	sqlTx, _ := tx.(*sql.Tx)
-	if sqlTx == nil {
-		return nil, fmt.Errorf("%w tx: got %T, and need a *sql.Tx that is not nil", backend.ErrInvalid, tx)
-	}
-	return sqlTx, nil
+// A DB is a *sql.DB or a *sql.Conn.
+type DB interface {
+	Querier
+	BeginTx(ctx context.Context, opts *sql.TxOptions) (*sql.Tx, error)
 }
 
 // Transact runs f in a transaction, which it commits if f succeeds.
-func Transact(ctx context.Context, db *sql.DB, opts *sql.TxOptions, f func(*sql.Tx) error) error {
+func Transact(ctx context.Context, db DB, opts *sql.TxOptions, f func(*sql.Tx) error) error {
 	tx, err := db.BeginTx(ctx, opts)
 	if err != nil {
 		return err
@@ -83,14 +77,17 @@ func Query(ctx context.Context, q Querier, query string, args, fields []any, eac
 	return ReadAll(result, fields, each)
 }
 
-// ReadRows reads and closes the result of a query for ClaimColumns.
-func ReadRows(result *sql.Rows, err error) (rows []Row, _ error) {
-	if err != nil {
-		return nil, err
-	}
-	defer result.Close()
+// QueryRow reads a result that has one row, or answers sql.ErrNoRows.
+func QueryRow(ctx context.Context, q Querier, query string, args []any, fields ...any) error {
+	missing := sql.ErrNoRows
+	err := Query(ctx, q, query, args, fields, func() { missing = nil })
+	return cmp.Or(err, missing)
+}
+
+// ReadRows collects the rows of a query for ClaimColumns.
+func ReadRows(query func(fields []any, each func()) error) (rows []Row, _ error) {
 	var row Row
-	err = ReadAll(result, row.Fields(), func() { rows = append(rows, row) })
+	err := query(row.Fields(), func() { rows = append(rows, row) })
 	return rows, err
 }
 

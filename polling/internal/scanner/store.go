@@ -20,37 +20,53 @@ type Store interface {
 	Writer
 
 	// InTx returns a Writer for the caller's transaction, or an ErrInvalid.
-	InTx(tx any) (Writer, error)
+	InTx(tx any) (TxWriter, error)
 
 	// Transact is backend.Transactor's.
 	Transact(ctx context.Context, f func(tx any) error) error
 
+	// The next four are a worker's upkeep. They wait for no connection that
+	// callers or handlers use, and pass over rows that are locked.
+
 	// Scan reads a queue's outlook, without writing. after bounds Outlook.Next.
 	Scan(ctx context.Context, queue string, after int64) (Outlook, error)
 
-	// Claim leases up to limit pending rows that are due by now, earliest
-	// first, passing over those that are locked.
+	// Claim leases up to limit pending rows that are due by now, earliest first.
 	Claim(ctx context.Context, queue string, now, token int64, limit int) ([]Row, error)
 
-	// Reclaim makes rows whose leases have run out pending again, at the cost
-	// of an attempt, and counts them.
-	Reclaim(ctx context.Context, queue string) (int64, error)
+	// Ending returns up to MaxEnding leases that end within some milliseconds.
+	Ending(ctx context.Context, queue string, within int64) ([]Lease, error)
 
 	// Settle applies one kind of change to the rows that still have its token.
-	Settle(ctx context.Context, queue string, kind Kind, changes []Change) error
+	// It returns the misses by index, but need not for the Stale of a Remove.
+	// With no changes it still fails if a right is missing.
+	Settle(ctx context.Context, queue string, kind Kind, changes []Change) (map[int]Miss, error)
 
-	// Query runs a statement whose parameters are question marks, as ReadAll
-	// does. One with no fields is a write.
+	// Query runs a statement as ReadAll does. Its parameters are question marks,
+	// and its tables and {now} are yet to be expanded. One with no fields is a write.
 	Query(ctx context.Context, query string, args, fields []any, each func()) error
 
-	// Contended reports whether err means that nothing was written because of
-	// other writers, so that the call should be made again.
-	Contended(err error) bool
+	// Classify tells what an error of the Store's means.
+	Classify(err error) Class
+
+	// Exists reports whether the namespace had its tables when it was opened.
+	Exists() bool
 
 	Examine(ctx context.Context) ([]doctor.Finding, error)
 	Drop(ctx context.Context) error
 	Close() error
 }
+
+// A Class is what an error says about the call that met it.
+type Class int
+
+// After all but the first, nothing was written.
+const (
+	Unknown     Class = iota
+	Contended         // it lost to another writer, and can be made again at once
+	LockTimeout       // it gave up waiting for a lock
+	Refused           // it would fail again
+)
 
 // A Writer writes tasks, on its own or in a transaction.
 type Writer interface {
@@ -60,6 +76,15 @@ type Writer interface {
 
 	// Delete removes a row and returns its lease_until, or sql.ErrNoRows.
 	Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error)
+}
+
+// A TxWriter is a Writer in a transaction that may be on any database.
+type TxWriter interface {
+	Writer
+
+	// Verify comes before the first write. It answers ErrInvalid unless the
+	// transaction reaches the Store's own tables, and leaves that usable.
+	Verify(ctx context.Context) error
 }
 
 // A Watcher is a Store that learns of other processes' tasks between scans.
@@ -102,6 +127,35 @@ type Outlook struct {
 // Fields returns the destinations for scanning an Outlook.
 func (o *Outlook) Fields() []any { return []any{&o.First, &o.Next, &o.LeaseLeft} }
 
+// MaxEnding is the most leases that one call of Ending returns.
+const MaxEnding = 10_000
+
+// A Lease is a claimed row that nobody had locked when it was read.
+type Lease struct {
+	ID           []byte
+	Token, Until int64
+	Left         int64 // milliseconds
+}
+
+// LeaseColumns are the columns that ReadLeases reads.
+const LeaseColumns = "id, token, lease_until, lease_until - {now}"
+
+// ReadLeases collects the rows of a query for LeaseColumns.
+func ReadLeases(query func(fields []any, each func()) error) (leases []Lease, _ error) {
+	var l Lease
+	err := query([]any{&l.ID, &l.Token, &l.Until, &l.Left}, func() { leases = append(leases, l) })
+	return leases, err
+}
+
+// A Miss is why a change was not applied.
+type Miss int
+
+// The misses.
+const (
+	Stale  Miss = iota + 1 // the row is gone, or has another token
+	Locked                 // by another transaction
+)
+
 // A Kind is a way to change a claimed row.
 type Kind int
 
@@ -111,6 +165,7 @@ const (
 	Requeue             // make it pending, with Change.Due and Change.Attempt
 	Bury                // move it to the dead table, with Change.Reason
 	Extend              // start its lease anew
+	Reclaim             // make it pending at the cost of an attempt, if its lease has run out
 	kinds
 )
 

@@ -15,7 +15,7 @@ import (
 // Put implements backend.Backend.
 func (b *Backend) Put(ctx context.Context, records []backend.Record) []error {
 	errs := put(records, func(rows []Row, keep bool) (kept []int, err error) {
-		err = b.persist(ctx, "store tasks", func() error {
+		err = b.tryLock(ctx, "store tasks", func() error {
 			kept, err = b.store.Put(ctx, rows, keep)
 			return err
 		})
@@ -32,49 +32,11 @@ func (b *Backend) Put(ctx context.Context, records []backend.Record) []error {
 // Cancel implements backend.Backend.
 func (b *Backend) Cancel(ctx context.Context, queue, id string) error {
 	var leaseUntil int64
-	err := b.persist(ctx, "cancel a task", func() (err error) {
+	err := b.tryLock(ctx, "cancel a task", func() (err error) {
 		leaseUntil, err = b.store.Delete(ctx, queue, []byte(id))
 		return err
 	})
 	return cancelAnswer(leaseUntil, err)
-}
-
-// InTx implements backend.Transactor.
-func (b *Backend) InTx(tx any) (backend.Writer, error) {
-	w, err := b.store.InTx(tx)
-	if err != nil {
-		return nil, err
-	}
-	return txWriter{backend: b, writer: w}, nil
-}
-
-// Transact implements backend.Transactor.
-func (b *Backend) Transact(ctx context.Context, f func(tx any) error) error {
-	return contention.While(ctx, b.store.Contended, func() error { return b.store.Transact(ctx, f) })
-}
-
-// A txWriter repeats nothing: only the transaction's owner can start it again.
-type txWriter struct {
-	backend *Backend
-	writer  Writer
-}
-
-func (w txWriter) Put(ctx context.Context, records []backend.Record) []error {
-	errs := put(records, func(rows []Row, keep bool) ([]int, error) {
-		kept, err := w.writer.Put(ctx, rows, keep)
-		return kept, w.backend.describe("store tasks", err)
-	})
-	now := time.Now()
-	if slices.ContainsFunc(records, func(r backend.Record) bool { return r.At.Sub(now) < 2*w.backend.config.Interval }) {
-		w.backend.lastTxPut.Store(&now)
-		w.backend.alarms.Nudge()
-	}
-	return errs
-}
-
-func (w txWriter) Cancel(ctx context.Context, queue, id string) error {
-	leaseUntil, err := w.writer.Delete(ctx, queue, []byte(id))
-	return cancelAnswer(leaseUntil, w.backend.describe("cancel a task", err))
 }
 
 // put hands records to store in key order, so that two writers take their locks
@@ -103,6 +65,16 @@ func put(records []backend.Record, store func(rows []Row, keep bool) (kept []int
 		}
 	}
 	return errs
+}
+
+// Kept returns the indexes of the rows that are not among those stored, by queue and ID.
+func Kept(rows []Row, stored map[[2]string]bool) (kept []int) {
+	for i, r := range rows {
+		if !stored[[2]string{r.Queue, string(r.ID)}] {
+			kept = append(kept, i)
+		}
+	}
+	return kept
 }
 
 func rowOf(r backend.Record) Row {

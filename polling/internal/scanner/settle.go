@@ -1,0 +1,73 @@
+package scanner
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+)
+
+var kindOf = [...]Kind{
+	backend.Done:    Remove,
+	backend.Retry:   Requeue,
+	backend.Release: Requeue,
+	backend.Dead:    Bury,
+	backend.Extend:  Extend,
+}
+
+func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
+	var groups [kinds][]int
+	for i, o := range outcomes {
+		groups[kindOf[o.Action]] = append(groups[kindOf[o.Action]], i)
+	}
+	errs := make([]error, len(outcomes))
+	for kind, indexes := range groups {
+		if len(indexes) > 0 {
+			c.settleKind(ctx, Kind(kind), indexes, outcomes, errs)
+		}
+	}
+	return errs
+}
+
+// settleKind records the outcomes at some indexes, and fills in their errors.
+func (c *consumer) settleKind(ctx context.Context, kind Kind, indexes []int, outcomes []backend.Outcome, errs []error) {
+	slices.SortFunc(indexes, func(i, j int) int { return strings.Compare(outcomes[i].ID, outcomes[j].ID) })
+	changes := make([]Change, len(indexes))
+	for i, index := range indexes {
+		o := &outcomes[index]
+		changes[i] = Change{ID: []byte(o.ID), Token: int64(o.Token), Due: o.At.UnixNano(), Attempt: int64(o.Attempt), Reason: o.Reason}
+	}
+	misses, err := c.backend.settle(ctx, "record outcomes", c.queue, kind, changes)
+	for i, index := range indexes {
+		switch {
+		case err != nil:
+			errs[index] = err
+		case misses[i] == Locked:
+			errs[index] = backend.ErrLocked
+		case misses[i] == Stale:
+			outcomes[index].ReportStale()
+		case kind == Requeue:
+			c.backend.announce(c.queue, outcomes[index].At)
+		}
+	}
+}
+
+// settle takes every row for locked if other writers keep the whole table, or
+// SQLite's whole file, for long. That keeps it from other workers as well.
+func (b *Backend) settle(ctx context.Context, doing, queue string, kind Kind, changes []Change) (misses map[int]Miss, err error) {
+	deadline := time.Now().Add(b.lockGrace() / 8)
+	err = contention.While(ctx, func(err error) bool { return b.metWriter(err) && time.Now().Before(deadline) }, func() (err error) {
+		misses, err = b.store.Settle(ctx, queue, kind, changes)
+		return err
+	})
+	if !b.metWriter(err) {
+		return misses, b.explain(doing, err)
+	}
+	misses = map[int]Miss{}
+	for i := range changes {
+		misses[i] = Locked
+	}
+	return misses, nil
+}

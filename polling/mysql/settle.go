@@ -1,0 +1,120 @@
+package mysql
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/tarry-go/tarry/polling/internal/scanner"
+)
+
+// A claim names a row as one worker holds it.
+type claim struct {
+	id    string
+	token int64
+}
+
+func claimOf(c scanner.Change) claim { return claim{string(c.ID), c.Token} }
+
+func idOf(c scanner.Change) []byte { return c.ID }
+
+// Settle first locks the rows that it can, since UPDATE and DELETE would wait for
+// the others. Each statement takes the whole batch.
+func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) (misses map[int]scanner.Miss, err error) {
+	err = s.use(ctx, s.upkeep, s.transaction, func(ses *session) error {
+		suffix := " FOR UPDATE SKIP LOCKED"
+		if kind == scanner.Reclaim {
+			suffix = " AND lease_until <= {now}" + suffix
+		}
+		held, err := readClaims(ctx, ses, queue, changes, suffix)
+		if err != nil {
+			return err
+		}
+		var mine, missed []scanner.Change
+		for _, c := range changes {
+			if held[claimOf(c)] {
+				mine = append(mine, c)
+			} else {
+				missed = append(missed, c)
+			}
+		}
+		if misses = nil; len(missed) > 0 {
+			if misses, err = s.explainMisses(ctx, ses, queue, changes, missed, held); err != nil {
+				return err
+			}
+		}
+		s.apply(ses, queue, kind, mine)
+		return nil
+	})
+	if s.Classify(err) == scanner.LockTimeout {
+		s.caution.Raise()
+	}
+	return misses, err
+}
+
+func readClaims(ctx context.Context, ses *session, queue string, changes []scanner.Change, suffix string) (map[claim]bool, error) {
+	found := make(map[claim]bool, len(changes))
+	var c claim
+	where, args := whereIDs(queue, changes, idOf)
+	err := ses.query(ctx, "SELECT id, token FROM "+byKey+where+suffix, args, []any{&c.id, &c.token}, func() { found[c] = true })
+	return found, err
+}
+
+// explainMisses reads without locking: a claim that is still there was skipped.
+func (s *store) explainMisses(ctx context.Context, ses *session, queue string, changes, missed []scanner.Change, held map[claim]bool) (map[int]scanner.Miss, error) {
+	stored, err := readClaims(ctx, ses, queue, missed, "")
+	misses := map[int]scanner.Miss{}
+	for i, c := range changes {
+		switch key := claimOf(c); {
+		case held[key]:
+		case stored[key]:
+			misses[i] = scanner.Locked
+			s.caution.Raise()
+		default:
+			misses[i] = scanner.Stale
+		}
+	}
+	return misses, err
+}
+
+// apply changes rows that the session has locked.
+func (s *store) apply(ses *session, queue string, kind scanner.Kind, changes []scanner.Change) {
+	where, ids := whereIDs(queue, changes, idOf)
+	switch kind {
+	case scanner.Extend:
+		ses.add("UPDATE "+byKey+" SET lease_until = {now} + {lease}"+where, ids...)
+	case scanner.Reclaim:
+		ses.add("UPDATE "+byKey+" SET token = 0, lease_until = 0, attempt = attempt + 1"+where, ids...)
+	case scanner.Requeue:
+		due, dues := byID(changes, func(c scanner.Change) int64 { return c.Due })
+		attempt, attempts := byID(changes, func(c scanner.Change) int64 { return c.Attempt })
+		ses.add("UPDATE "+byKey+" SET token = 0, lease_until = 0, due_at = "+due+", attempt = "+attempt+where, slices.Concat(dues, attempts, ids)...)
+	case scanner.Bury:
+		reason, reasons := byID(changes, func(c scanner.Change) []byte { return []byte(c.Reason) })
+		ses.add(`INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload)
+			SELECT queue, id, due_at, first_at, attempt, {now}, `+reason+`, headers, payload FROM `+byKey+where+" FOR UPDATE SKIP LOCKED", append(reasons, ids...)...)
+		fallthrough
+	case scanner.Remove:
+		if !s.caution.Raised() {
+			ses.add("DELETE {tasks} FROM "+byKey+where, ids...)
+			return
+		}
+		// Given most of a queue's IDs, the server reads the whole queue. An UPDATE
+		// then passes over locked rows that do not match, but a DELETE waits for
+		// them. So the rows are first moved to a corner of the index of their own.
+		corner := randomMark()
+		ses.add("UPDATE "+byKey+" SET lease_until = ?"+where, append([]any{corner}, ids...)...)
+		ses.add("DELETE {tasks} FROM "+byDue+" WHERE queue = ? AND lease_until = ?", []byte(queue), corner)
+	}
+}
+
+// byID returns an expression that has each change's value in that change's row.
+func byID[Value int64 | []byte](changes []scanner.Change, value func(scanner.Change) Value) (expression string, args []any) {
+	if len(changes) == 0 {
+		return "0", nil
+	}
+	for _, c := range changes {
+		args = append(args, c.ID, value(c))
+	}
+	return "CASE id" + strings.Repeat(" WHEN ? THEN ?", len(changes)) + " END", args
+}
