@@ -3,6 +3,9 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/go-sql-driver/mysql"
@@ -10,32 +13,145 @@ import (
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/conformance"
+	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/pollingtest"
 )
 
 func TestMain(m *testing.M) { tarrytest.Main(m) }
 
-func TestConformance(t *testing.T) {
-	conformance.Test(t, conformance.FromURL(tarrytest.Server(t, "mysql")))
+// A server is MariaDB or MySQL.
+type server struct{ name, url string }
+
+func eachServer(t *testing.T, test func(t *testing.T, s server)) {
+	var running sync.WaitGroup
+	for _, name := range []string{"mysql", "mysql8"} {
+		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, server{name, tarrytest.Server(t, name)}) }) })
+	}
+	running.Wait()
 }
 
-func TestStore(t *testing.T) { tarrytest.Store(t, tarrytest.Server(t, "mysql")) }
-
-// The caller's pool has the driver's defaults, and counts rows as found.
-func TestDialect(t *testing.T) {
-	url := tarrytest.Server(t, "mysql")
-	config, err := parseURL(tarrytest.With(url, "interpolateParams=false", "clientFoundRows=true"))
+// newPool has the driver's defaults, as an application's own would.
+func newPool(t *testing.T, url string, changes ...func(*mysql.Config)) *sql.DB {
+	config, err := parseURL(url)
 	tarrytest.Must(t, err)
+	config.InterpolateParams, config.MultiStatements, config.Logger = false, false, &mysql.NopLogger{}
+	for _, change := range changes {
+		change(config)
+	}
 	connector, err := mysql.NewConnector(config)
 	tarrytest.Must(t, err)
 	db := sql.OpenDB(connector)
 	t.Cleanup(func() { tarrytest.Must(t, db.Close()) })
-	pollingtest.Run(t, pollingtest.Dialect{
-		URL: url, DB: db, DDL: DDL,
-		New: func(ctx context.Context, c polling.Config) (backend.Backend, error) { return New(ctx, db, c) },
+	return db
+}
+
+func (s server) admin(t *testing.T) *sql.DB { return newPool(t, tarrytest.Server(t, s.name+"_admin")) }
+
+func exec(t *testing.T, db *sql.DB, statement string) {
+	t.Helper()
+	_, err := db.ExecContext(context.WithoutCancel(t.Context()), statement)
+	tarrytest.Must(t, err)
+}
+
+func (s server) rights(t *testing.T) pollingtest.Rights {
+	admin := s.admin(t)
+	return pollingtest.Rights{
+		Admin: admin, DDL: DDL, Heading: "On MySQL and MariaDB:", Names: []string{"shop.", "tarry."},
+		NewUser: func(t *testing.T, name string) string {
+			exec(t, admin, "CREATE USER "+name+" IDENTIFIED BY 'not-a-secret'")
+			t.Cleanup(func() { exec(t, admin, "DROP USER "+name) })
+			// With no right at all in a database, a user cannot connect to it.
+			exec(t, admin, "GRANT SHOW VIEW ON tarry.* TO "+name)
+			return strings.Replace(s.url, "//tarry:", "//"+name+":", 1)
+		},
+	}
+}
+
+func onPool(db *sql.DB) func(context.Context, polling.Config) (backend.Backend, error) {
+	return func(ctx context.Context, c polling.Config) (backend.Backend, error) { return New(ctx, db, c) }
+}
+
+func openOn(t *testing.T, db *sql.DB, namespace string) tarry.Scheduler {
+	b, err := New(t.Context(), db, polling.Config{Config: backend.Config{Namespace: namespace, Lease: pollingtest.Lease}})
+	tarrytest.Must(t, err)
+	return tarrytest.New(t, b)
+}
+
+func TestConformance(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { conformance.Test(t, conformance.FromURL(s.url)) })
+}
+
+func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { conformance.Test(t, s.rights(t).Factory(t, proxy.Distant)) })
+}
+
+func TestMissingRightsFailRun(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { s.rights(t).TestMissing(t) })
+}
+
+func TestStore(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { tarrytest.Store(t, s.url) })
+}
+
+// The caller's pool also counts rows as found.
+func TestDialect(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		db := newPool(t, tarrytest.With(s.url, "clientFoundRows=true"))
+		pollingtest.Run(t, pollingtest.Dialect{
+			URL: s.url, DB: db, DDL: DDL, New: onPool(db), RowLocks: true,
+			Pool: func(t *testing.T, size int) pollingtest.Pool {
+				db := newPool(t, s.url)
+				db.SetMaxOpenConns(size)
+				return pollingtest.Pool{DB: db, New: onPool(db)}
+			},
+			Elsewhere: func(t *testing.T) *sql.DB {
+				admin, name := s.admin(t), pollingtest.NewName()
+				exec(t, admin, "CREATE DATABASE "+name)
+				t.Cleanup(func() { exec(t, admin, "DROP DATABASE "+name) })
+				return newPool(t, tarrytest.Server(t, s.name+"_admin"), func(c *mysql.Config) { c.DBName = name })
+			},
+		})
 	})
+}
+
+func TestInTxRefusesAnotherServer(t *testing.T) {
+	url, _ := tarrytest.Isolate(t, tarrytest.Server(t, "mysql"))
+	tx := pollingtest.Begin(t, newPool(t, tarrytest.Server(t, "mysql8")))
+	_, err := pollingtest.InTx(t, tarrytest.Open(t, url), tx).Schedule(t.Context(), tarry.Task{})
+	if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "another database") {
+		t.Errorf("got %v, want an ErrInvalid that names the cause", err)
+	}
+}
+
+func TestTLSWithAnAuthorityOfOnesOwn(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) {
+		rights, name := s.rights(t), pollingtest.NewName()
+		url := rights.NewUser(t, name)
+		exec(t, rights.Admin, "GRANT SELECT ON tarry.* TO "+name)
+		exec(t, rights.Admin, "ALTER USER "+name+" REQUIRE SSL")
+		trusting := tarrytest.With(url, "tls_ca="+tarrytest.Server(t, s.name+"_ca"))
+		pollingtest.Finding(t, trusting, "version")
+		for _, refused := range []string{url, tarrytest.With(url, "tls=true"), tarrytest.With(trusting, "tls=preferred")} {
+			if _, err := backend.Open(t.Context(), refused, backend.Config{NoCreate: true}); err == nil {
+				t.Errorf("%s opened", refused)
+			}
+		}
+	})
+}
+
+func TestDoctorFindsAnUnsyncedBinaryLog(t *testing.T) {
+	s := server{"mysql8", tarrytest.Server(t, "mysql8")}
+	admin := s.admin(t)
+	defer exec(t, admin, "SET GLOBAL sync_binlog = 1")
+	for value, want := range map[string]doctor.Status{"0": doctor.Failure, "1": doctor.OK} {
+		exec(t, admin, "SET GLOBAL sync_binlog = "+value)
+		if found := pollingtest.Finding(t, s.url, "sync"); found.Status != want {
+			t.Errorf("sync_binlog=%s: got %+v, want %s", value, found, want)
+		}
+	}
 }
 
 func TestScansFindAnotherProcessesTasks(t *testing.T) {

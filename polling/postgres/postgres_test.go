@@ -16,6 +16,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/conformance"
 	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/pollingtest"
 	"github.com/tarry-go/tarry/polling/postgres"
@@ -23,11 +24,14 @@ import (
 
 func TestMain(m *testing.M) { tarrytest.Main(m) }
 
-func newPool(t *testing.T, url string) (*pgxpool.Pool, *sql.DB) {
+func newPool(t *testing.T, url string, changes ...func(*pgxpool.Config)) (*pgxpool.Pool, *sql.DB) {
 	t.Helper()
 	config, err := pgxpool.ParseConfig(url)
 	tarrytest.Must(t, err)
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe // for the pooler
+	for _, change := range changes {
+		change(config)
+	}
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	tarrytest.Must(t, err)
 	t.Cleanup(pool.Close)
@@ -35,6 +39,53 @@ func newPool(t *testing.T, url string) (*pgxpool.Pool, *sql.DB) {
 	t.Cleanup(func() { tarrytest.Must(t, db.Close()) })
 	return pool, db
 }
+
+func onPool(pool *pgxpool.Pool) func(context.Context, polling.Config) (backend.Backend, error) {
+	return func(ctx context.Context, c polling.Config) (backend.Backend, error) {
+		return postgres.New(ctx, pool, c)
+	}
+}
+
+func exec(t *testing.T, db *sql.DB, statement string) {
+	t.Helper()
+	_, err := db.ExecContext(context.WithoutCancel(t.Context()), statement)
+	tarrytest.Must(t, err)
+}
+
+// newDatabase returns the URL of one that is dropped after the test.
+func newDatabase(t *testing.T, options string) string {
+	url, name := tarrytest.Server(t, "postgres"), pollingtest.NewName()
+	_, admin := newPool(t, url)
+	exec(t, admin, "CREATE DATABASE "+name+" TEMPLATE template0 "+options)
+	t.Cleanup(func() { exec(t, admin, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return strings.Replace(url, "/postgres?", "/"+name+"?", 1)
+}
+
+// rightsIn is for the database at an administrator's URL.
+func rightsIn(t *testing.T, url string) pollingtest.Rights {
+	_, admin := newPool(t, url)
+	return pollingtest.Rights{
+		Admin: admin, DDL: postgres.DDL, Heading: "On PostgreSQL:",
+		NewUser: func(t *testing.T, name string) string {
+			exec(t, admin, "CREATE USER "+name+" PASSWORD 'not-a-secret'")
+			t.Cleanup(func() { exec(t, admin, "DROP OWNED BY "+name+" CASCADE; DROP USER "+name) })
+			return strings.Replace(url, "//tarry:", "//"+name+":", 1)
+		},
+	}
+}
+
+// lockedDown returns a database in which nobody has a right by default.
+func lockedDown(t *testing.T) pollingtest.Rights {
+	rights := rightsIn(t, newDatabase(t, ""))
+	exec(t, rights.Admin, "REVOKE ALL ON SCHEMA public FROM PUBLIC")
+	return rights
+}
+
+func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
+	conformance.Test(t, lockedDown(t).Factory(t, proxy.Distant))
+}
+
+func TestMissingRightsFailRun(t *testing.T) { lockedDown(t).TestMissing(t) }
 
 func TestConformance(t *testing.T) {
 	tarrytest.EachServer(t, []string{"postgres", "postgres_pooler"}, func(t *testing.T, url string) {
@@ -46,11 +97,16 @@ func TestStore(t *testing.T) { tarrytest.Store(t, tarrytest.Server(t, "postgres"
 
 func TestDialect(t *testing.T) {
 	tarrytest.EachServer(t, []string{"postgres", "postgres_pooler"}, func(t *testing.T, url string) {
-		pool, db := newPool(t, url)
+		pool, db := newPool(t, url, func(c *pgxpool.Config) { c.MaxConns = 16 })
 		pollingtest.Run(t, pollingtest.Dialect{
-			URL: url, DB: db, DDL: postgres.DDL,
-			New: func(ctx context.Context, c polling.Config) (backend.Backend, error) {
-				return postgres.New(ctx, pool, c)
+			URL: url, DB: db, DDL: postgres.DDL, New: onPool(pool), RowLocks: true,
+			Pool: func(t *testing.T, size int) pollingtest.Pool {
+				pool, db := newPool(t, url, func(c *pgxpool.Config) { c.MaxConns = int32(size) })
+				return pollingtest.Pool{DB: db, New: onPool(pool)}
+			},
+			Elsewhere: func(t *testing.T) *sql.DB {
+				_, db := newPool(t, newDatabase(t, ""))
+				return db
 			},
 		})
 	})

@@ -38,11 +38,85 @@ func TestStore(t *testing.T) { tarrytest.Store(t, "sqlite:"+newPath(t)) }
 
 func TestDialect(t *testing.T) {
 	path := newPath(t)
+	tarrytest.Open(t, "sqlite:"+path) // which puts it in WAL mode
 	db := openDB(t, path)
 	pollingtest.Run(t, pollingtest.Dialect{
-		URL: "sqlite:" + path, DB: db, DDL: sqlite.DDL,
-		New: func(ctx context.Context, c polling.Config) (backend.Backend, error) { return sqlite.New(ctx, db, c) },
+		URL: "sqlite:" + path, DB: db, DDL: sqlite.DDL, New: onPool(db),
+		Pool: func(t *testing.T, size int) pollingtest.Pool {
+			db := openDB(t, path)
+			db.SetMaxOpenConns(size)
+			return pollingtest.Pool{DB: db, New: onPool(db)}
+		},
+		Elsewhere: func(t *testing.T) *sql.DB { return openDB(t, newPath(t)) },
 	})
+}
+
+func onPool(db *sql.DB) func(context.Context, polling.Config) (backend.Backend, error) {
+	return func(ctx context.Context, c polling.Config) (backend.Backend, error) { return sqlite.New(ctx, db, c) }
+}
+
+func TestInTxReachesAnAttachedFile(t *testing.T) {
+	path, own := newPath(t), newPath(t)
+	s := tarrytest.Open(t, "sqlite:"+path)
+	tarrytest.Open(t, "sqlite:"+own) // it has the same tables
+	db := openDB(t, own)
+	db.SetMaxOpenConns(1)
+	_, err := db.ExecContext(t.Context(), `ATTACH ? AS "the ""tasks"""`, path)
+	tarrytest.Must(t, err)
+	tx := pollingtest.Begin(t, db)
+	task := tarrytest.Schedule(t, pollingtest.InTx(t, s, tx), tarry.Task{})
+	tarrytest.Must(t, tx.Commit())
+	_, err = tarry.Get(t.Context(), s, "", task.ID)
+	tarrytest.Must(t, err)
+}
+
+// A trigger notes the setting that each task is stored under.
+func TestAWriteIsSyncedWhateverThePoolsDefault(t *testing.T) {
+	db := openDB(t, newPath(t))
+	db.SetMaxOpenConns(1)
+	b, err := sqlite.New(t.Context(), db, polling.Config{})
+	tarrytest.Must(t, err)
+	_, err = db.ExecContext(t.Context(), `PRAGMA synchronous = OFF; CREATE TABLE seen (synchronous);
+		CREATE TEMP TRIGGER note AFTER INSERT ON tarry_tasks BEGIN INSERT INTO seen SELECT * FROM pragma_synchronous; END`)
+	tarrytest.Must(t, err)
+	tarrytest.Schedule(t, tarrytest.New(t, b), tarry.Task{})
+	var during, after, busyTimeout int
+	tarrytest.Must(t, db.QueryRowContext(t.Context(), "SELECT * FROM seen, pragma_synchronous, pragma_busy_timeout").Scan(&during, &after, &busyTimeout))
+	if during != 2 || after != 0 || busyTimeout != 10000 {
+		t.Errorf("synchronous was %d and is %d, with a busy timeout of %d; want 2, and then the pool's own 0 and 10000", during, after, busyTimeout)
+	}
+}
+
+func TestOnlyThePragmaItselfOverridesTarrys(t *testing.T) {
+	for query, want := range map[string]string{
+		"_pragma=journal_size_limit(1000000)": "wal", "_pragma=fullfsync(1)": "wal",
+		"_pragma=journal_mode(truncate)": "truncate", "_pragma=JOURNAL_MODE%3Ddelete": "delete",
+	} {
+		url := "sqlite:" + newPath(t) + "?" + query
+		tarrytest.Open(t, url)
+		if found := pollingtest.Finding(t, url, "journal"); found.Found != "journal_mode="+want {
+			t.Errorf("%s: got %s, want %s", query, found.Found, want)
+		}
+	}
+}
+
+func TestAReadOnlyFileFailsRun(t *testing.T) {
+	url := "sqlite:" + newPath(t)
+	tarrytest.Open(t, url)
+	ctx, cancel := context.WithTimeout(t.Context(), tarrytest.Patience/4)
+	defer cancel()
+	err := tarrytest.Open(t, url+"?mode=ro").Run(ctx, "", func(context.Context, tarry.Delivery) error { return nil })
+	if !errors.Is(err, tarry.ErrInvalid) {
+		t.Errorf("got %v, want ErrInvalid", err)
+	}
+}
+
+func TestLookingCreatesNoFile(t *testing.T) {
+	dir := t.TempDir()
+	_, err := backend.Open(t.Context(), "sqlite:"+filepath.Join(dir, "typo.db"), backend.Config{NoCreate: true})
+	if files, _ := os.ReadDir(dir); !errors.Is(err, tarry.ErrNotFound) || len(files) > 0 {
+		t.Errorf("got %v and the files %v, want ErrNotFound and none", err, files)
+	}
 }
 
 func TestAnotherProcessIsNoticedBetweenScans(t *testing.T) {

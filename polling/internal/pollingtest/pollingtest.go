@@ -23,27 +23,67 @@ type Dialect struct {
 	DB  *sql.DB // an application's own pool on the same database
 	New func(context.Context, polling.Config) (backend.Backend, error)
 	DDL func(namespace string) (string, error)
+
+	// Pool opens another pool of the application's, of at most size connections.
+	Pool func(t *testing.T, size int) Pool
+	// Elsewhere opens a pool on another database, which may be on the same server.
+	Elsewhere func(t *testing.T) *sql.DB
+	// RowLocks says that a transaction locks only the rows that it writes.
+	RowLocks bool
+}
+
+// A Pool is one that an application shares with tarry.
+type Pool struct {
+	DB  *sql.DB
+	New func(context.Context, polling.Config) (backend.Backend, error)
 }
 
 // Run runs the tests, each in a namespace of its own.
 func Run(t *testing.T, d Dialect) {
 	for name, test := range map[string]func(*fixture){
-		"TaskSharesTheFateOfItsOrder": taskSharesTheFateOfItsOrder,
-		"DeadTaskIsKeptWithItsError":  deadTaskIsKeptWithItsError,
-		"UndecodableRowIsKeptAsDead":  undecodableRowIsKeptAsDead,
-		"NewerSchemaIsRefused":        newerSchemaIsRefused,
-		"OwnMigrationsAreAccepted":    ownMigrationsAreAccepted,
-		"Version1Opens":               version1Opens,
-		"ManyStartAtOnce":             manyStartAtOnce,
-		"CallersPoolStaysOpen":        callersPoolStaysOpen,
-		"ScanIntervalDelaysNoTask":    scanIntervalDelaysNoTask,
+		"AnyTransactionWillDo":           anyTransactionWillDo,
+		"InTxReachesItsOwnTablesOrFails": inTxReachesItsOwnTablesOrFails,
+		"KeepTakesAWholeBatch":           keepTakesAWholeBatch,
+		"LookingCreatesNothing":          lookingCreatesNothing,
+		"TaskSharesTheFateOfItsOrder":    taskSharesTheFateOfItsOrder,
+		"DeadTaskIsKeptWithItsError":     deadTaskIsKeptWithItsError,
+		"UndecodableRowIsKeptAsDead":     undecodableRowIsKeptAsDead,
+		"NewerSchemaIsRefused":           newerSchemaIsRefused,
+		"OwnMigrationsAreAccepted":       ownMigrationsAreAccepted,
+		"Version1Opens":                  version1Opens,
+		"ManyStartAtOnce":                manyStartAtOnce,
+		"CallersPoolStaysOpen":           callersPoolStaysOpen,
+		"ScanIntervalDelaysNoTask":       scanIntervalDelaysNoTask,
 	} {
-		t.Run(name, func(t *testing.T) {
-			f := &fixture{T: t, Dialect: d}
-			f.URL, f.namespace = tarrytest.Isolate(t, d.URL)
-			test(f)
-		})
+		d.run(t, name, test)
 	}
+	// These mostly wait, for leases to run out.
+	waiting := map[string]func(*fixture){
+		"HandlersThatFillThePool":   handlersThatFillThePool,
+		"APoolOfOne":                aPoolOfOne,
+		"HandlerInALongTransaction": handlerInALongTransaction,
+		"LockThatOutlastsTheLease":  lockThatOutlastsTheLease,
+	}
+	if d.RowLocks {
+		waiting["LockedRowHoldsUpNoOther"] = lockedRowHoldsUpNoOther
+	}
+	var running sync.WaitGroup
+	for name, test := range waiting {
+		if d.RowLocks {
+			running.Go(func() { d.run(t, name, test) })
+		} else {
+			d.run(t, name, test)
+		}
+	}
+	running.Wait()
+}
+
+func (d Dialect) run(t *testing.T, name string, test func(*fixture)) {
+	t.Run(name, func(t *testing.T) {
+		f := &fixture{T: t, Dialect: d}
+		f.URL, f.namespace = tarrytest.Isolate(t, d.URL)
+		test(f)
+	})
 }
 
 type fixture struct {
@@ -60,46 +100,20 @@ func (f *fixture) exec(q scanner.Querier, query string) {
 	tarrytest.Must(f, err)
 }
 
+// ExecScript runs statements that each end a line with a semicolon.
+func ExecScript(ctx context.Context, db *sql.DB, script string) error {
+	return scanner.ExecAll(ctx, db, strings.Split(strings.TrimSuffix(script, ";\n"), ";\n"))
+}
+
 func (f *fixture) execScript(script string) {
-	for statement := range strings.SplitSeq(strings.TrimSuffix(script, ";\n"), ";\n") {
-		f.exec(f.DB, statement)
-	}
+	f.Helper()
+	tarrytest.Must(f, ExecScript(f.Context(), f.DB, script))
 }
 
 func (f *fixture) count(from string) (n int) {
 	f.Helper()
 	tarrytest.Must(f, f.DB.QueryRowContext(f.Context(), f.expand("SELECT COUNT(*) FROM "+from)).Scan(&n))
 	return n
-}
-
-func taskSharesTheFateOfItsOrder(f *fixture) {
-	s := tarrytest.Open(f, f.URL)
-	f.exec(f.DB, "CREATE TABLE {tasks}_orders (id VARCHAR(20))")
-	defer f.exec(f.DB, "DROP TABLE {tasks}_orders")
-	w := tarrytest.Work(f, s, "", nil)
-	for id, end := range map[string]func(*sql.Tx) error{"rolled-back": (*sql.Tx).Rollback, "committed": (*sql.Tx).Commit} {
-		tx, err := f.DB.BeginTx(f.Context(), nil)
-		tarrytest.Must(f, err)
-		f.exec(tx, "INSERT INTO {tasks}_orders VALUES ('"+id+"')")
-		p, err := tarry.InTx(s, tx)
-		tarrytest.Must(f, err)
-		tarrytest.Schedule(f, p, tarry.Task{ID: id, Payload: []byte{0, 0xff}, Headers: map[string]string{"k": "v"}})
-		if _, err := p.Schedule(f.Context(), tarry.Task{ID: id, IfExists: tarry.Keep}); !errors.Is(err, tarry.ErrExists) {
-			f.Errorf("Keep in the transaction: got %v, want ErrExists", err)
-		}
-		time.Sleep(100 * time.Millisecond)
-		if len(w.Runs(id)) > 0 {
-			f.Error("a task ran before its transaction ended")
-		}
-		tarrytest.Must(f, end(tx))
-	}
-	if d := w.Await("committed", 1); string(d.Payload) != "\x00\xff" || d.Headers["k"] != "v" {
-		f.Errorf("got %+v", d)
-	}
-	tarrytest.Eventually(f, "the table to empty", func() bool { return f.count("{tasks}") == 0 })
-	if runs, orders := len(w.Runs("rolled-back")), f.count("{tasks}_orders"); runs != 0 || orders != 1 {
-		f.Errorf("the rolled-back task ran %d times and there are %d orders, want 0 and 1", runs, orders)
-	}
 }
 
 func deadTaskIsKeptWithItsError(f *fixture) {
@@ -201,4 +215,27 @@ func scanIntervalDelaysNoTask(f *fixture) {
 	w := tarrytest.Work(f, s, "", nil)
 	w.Await(before.ID, 1)
 	w.Await(tarrytest.Schedule(f, s, tarry.Task{Delay: 100 * time.Millisecond}).ID, 1)
+}
+
+// ExpectEscapedReason checks that a task ends dead, with others of its batch, on a
+// database whose encoding lacks a character of its error.
+func ExpectEscapedReason(t *testing.T, s tarry.Scheduler) {
+	t.Helper()
+	tarrytest.ScheduleMany(t, s, 20, tarry.Task{})
+	tarrytest.Work(t, s, "", func(_ context.Context, d tarry.Delivery) error {
+		if d.ID == "7" {
+			return tarry.Permanent(errors.New("declined 💳"))
+		}
+		return tarry.Permanent(errors.New("décliné"))
+	})
+	var dead []tarry.DeadTask
+	tarrytest.Eventually(t, "every task to be dead", func() bool {
+		dead, _, _ = tarry.ListDead(t.Context(), s, "", tarry.Page{})
+		return len(dead) == 20
+	})
+	for _, task := range dead {
+		if want := map[bool]string{true: `declined \U0001f4b3`, false: "décliné"}[task.ID == "7"]; task.Reason != want {
+			t.Errorf("task %s has the reason %q, want %q", task.ID, task.Reason, want)
+		}
+	}
 }
