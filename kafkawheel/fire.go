@@ -26,7 +26,7 @@ func (p *partition) fire(ctx context.Context) error {
 		p.mu.Unlock()
 
 		if doubtful || len(due) > 0 {
-			err := p.catchUp(ctx)
+			err := p.catchUp(ctx, nil)
 			if p.release(x, doubts, due, err); err != nil {
 				return err
 			}
@@ -64,17 +64,20 @@ func (p *partition) popDue(now time.Time) (due []ref) {
 	return due
 }
 
-func (p *partition) catchUp(ctx context.Context) error {
+// catchUp waits until the log has been read to its present end, or needless is closed.
+func (p *partition) catchUp(ctx context.Context, needless <-chan struct{}) error {
 	end, err := p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number)
 	for err == nil {
 		p.mu.Lock()
-		position := p.position
+		position, advanced := p.position, p.advanced
 		p.mu.Unlock()
 		if max(position, 0) >= end {
 			return nil
 		}
 		select {
-		case <-p.advanced:
+		case <-advanced:
+		case <-needless:
+			return nil
 		case <-time.After(longPoll): // the log may have been cut short since
 			var again int64
 			if again, err = p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number); err == nil {

@@ -23,6 +23,9 @@ type index struct {
 	// that it beat, or a replay would bring them back.
 	losers, cancels map[string]struct{}
 
+	// The messages that are claimed, and whether another version has beaten each.
+	displaced map[ref]bool
+
 	bodies    map[int64]message // by offset, of tasks within the horizon
 	bodyBytes int
 	budget    int // for bodies that are not yet due
@@ -50,7 +53,8 @@ type ref struct {
 func newIndex(budget int) *index {
 	return &index{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, byID: map[digest]wheel.Handle{},
-		losers: map[string]struct{}{}, cancels: map[string]struct{}{}, bodies: map[int64]message{}, budget: budget,
+		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
+		displaced: map[ref]bool{}, bodies: map[int64]message{}, budget: budget,
 	}
 }
 
@@ -126,6 +130,9 @@ func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
 		key := string(keyOf(current.version, id))
 		x.losers[key] = struct{}{}
 		delete(x.cancels, key)
+		if _, claimed := x.displaced[x.refOf(timer)]; claimed {
+			x.displaced[x.refOf(timer)] = true
+		}
 	}
 	x.takeBody(x.refOf(timer))
 	*current = e

@@ -44,14 +44,15 @@ type partition struct {
 	number   int
 	stop     func()
 
-	wakeFirer, wakeLoader, wakeCollector, advanced signal
+	wakeFirer, wakeLoader, wakeCollector signal
 
 	// writing keeps decisions in the order that their messages reach the log.
 	writing sync.Mutex
 
 	mu sync.Mutex
 	*index
-	position                 int64 // the next offset to read
+	position                 int64         // the next offset to read
+	advanced                 chan struct{} // closed, and replaced, when position may have changed
 	caughtUpAt               time.Time
 	upcoming, missing, ready []ref
 	claims                   map[uint64]claim
@@ -61,8 +62,8 @@ type partition struct {
 
 func (c *consumer) startPartition(number int) *partition {
 	p := &partition{
-		consumer: c, number: number,
-		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(), advanced: newSignal(),
+		consumer: c, number: number, advanced: make(chan struct{}),
+		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(),
 	}
 	p.reset()
 	ctx, cancel := context.WithCancel(c.life)
@@ -101,6 +102,7 @@ func (p *partition) voidClaims() {
 	}
 	for _, c := range p.claims {
 		p.requeue(c.ref)
+		delete(p.displaced, c.ref)
 	}
 	p.claims, p.lost = map[uint64]claim{}, make(chan struct{})
 	p.doubts++
@@ -163,6 +165,7 @@ func (p *partition) takeIn(fetched page) (err error) {
 	if len(p.upcoming)+len(p.missing) > 0 {
 		p.wakeLoader.send()
 	}
-	p.advanced.send()
+	close(p.advanced)
+	p.advanced = make(chan struct{})
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -36,7 +37,7 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 		}
 		c := claim{r, p.takeBody(r)}
 		token := p.consumer.serial.Add(1)<<partitionBits | uint64(p.number)
-		p.claims[token] = c
+		p.claims[token], p.displaced[r] = c, false
 		record, err := decode(p.consumer.queue, c.body)
 		claims = append(claims, backend.Claim{Record: record, Token: token, Lost: p.lost, Err: err})
 	}
@@ -59,12 +60,35 @@ func decode(queue string, m message) (backend.Record, error) {
 	return record, cmp.Or(entryErr, err)
 }
 
-// settle writes outcomes after the tombstones that are owed. The index changes
-// when the messages are read back, as it would on any other worker.
+// settle records outcomes, and reports those whose tasks were replaced or cancelled.
 func (p *partition) settle(ctx context.Context, outcomes []backend.Outcome) error {
+	// A failure is dropped if a replacement is in the log, which may not have been
+	// read yet. For any other outcome it is not worth a round trip to know.
+	p.mu.Lock()
+	lost := p.lost
+	mustKnow := slices.ContainsFunc(outcomes, func(o backend.Outcome) bool {
+		_, open := p.claims[o.Token]
+		return open && o.OnStale != nil && (o.Action == backend.Retry || o.Action == backend.Dead)
+	})
+	p.mu.Unlock()
+	if mustKnow {
+		if err := p.catchUp(ctx, lost); err != nil {
+			return err
+		}
+	}
+	stale, err := p.record(ctx, outcomes)
+	for _, o := range stale {
+		o.ReportStale()
+	}
+	return err
+}
+
+// record writes outcomes after the tombstones that are owed. The index changes
+// when the messages are read back, as it would on any other worker.
+func (p *partition) record(ctx context.Context, outcomes []backend.Outcome) (stale []backend.Outcome, err error) {
 	p.writing.Lock()
 	defer p.writing.Unlock()
-	garbage, messages, dead := p.decide(outcomes)
+	garbage, messages, dead, stale := p.decide(outcomes)
 	c := p.consumer
 	if len(dead) > 0 {
 		t, err := c.cluster.deadOf(ctx, c.queue)
@@ -72,33 +96,44 @@ func (p *partition) settle(ctx context.Context, outcomes []backend.Outcome) erro
 			err = c.cluster.append(ctx, t, 0, dead)
 		}
 		if err != nil {
-			return err
+			return stale, err
 		}
 	}
 	if err := c.cluster.append(ctx, c.topic, p.number, append(garbage, messages...)); err != nil {
-		return err
+		return stale, err
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.collected(garbage)
 	for _, o := range outcomes {
-		delete(p.claims, o.Token)
+		p.closeClaim(o.Token)
 	}
-	return nil
+	return stale, nil
 }
 
-func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead []message) {
+func (p *partition) closeClaim(token uint64) {
+	if c, open := p.claims[token]; open {
+		delete(p.claims, token)
+		delete(p.displaced, c.ref)
+	}
+}
+
+func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead []message, stale []backend.Outcome) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, o := range outcomes {
 		c, open := p.claims[o.Token]
+		if open && p.displaced[c.ref] {
+			stale = append(stale, o)
+			p.closeClaim(o.Token)
+		}
 		if !open || !p.holds(c.ref) {
 			continue
 		}
 		switch o.Action {
 		case backend.Release:
 			p.requeue(c.ref)
-			delete(p.claims, o.Token)
+			p.closeClaim(o.Token)
 		case backend.Retry:
 			messages = append(messages, message{c.body.key, entryOf(p.timers.Value(c.timer).rank, o.Record)})
 		case backend.Dead:
@@ -108,7 +143,7 @@ func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead 
 			messages = append(messages, message{key: c.body.key})
 		}
 	}
-	return p.garbage(), messages, dead
+	return p.garbage(), messages, dead, stale
 }
 
 // collect writes the tombstones of cancelled and replaced tasks, so that the log
