@@ -48,7 +48,7 @@ func (u *unacked) load() (count, bytes int) {
 // ack acknowledges sorted tags, with one frame for those that have nothing
 // unfinished below them. It keeps the lock, as the broker closes a channel that
 // acknowledges a tag twice.
-func (u *unacked) ack(ch *amqp.Channel, tags []uint64) error {
+func (u *unacked) ack(ch amqp.Acknowledger, tags []uint64) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	fresh := tags[:0]

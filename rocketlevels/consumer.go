@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	mq "github.com/apache/rocketmq-client-go/v2/consumer"
+
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/inbox"
@@ -36,7 +38,7 @@ func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, e
 	if err != nil {
 		return nil, describe("join the consumer group", err)
 	}
-	c := &consumer{Inbox: inbox.New(), member: m, ledger: newLedger(m.client)}
+	c := &consumer{Inbox: inbox.New(), member: m, ledger: newLedger()}
 	life, end := context.WithCancel(context.WithoutCancel(ctx))
 	ctx, c.stopTaking = context.WithCancel(ctx)
 	c.end = end
@@ -60,7 +62,8 @@ func (c *consumer) poll(ctx context.Context) {
 		if err != nil {
 			continue // there was nothing
 		}
-		for _, e := range c.ledger.open(c.queue, pulled, c.broker.planner.hold()) {
+		ack := func() { c.client.ACK(context.WithoutCancel(ctx), pulled, mq.ConsumeSuccess) }
+		for _, e := range c.ledger.open(c.queue, pulled.GetPQ(), pulled.GetMsgList(), c.broker.planner.hold(), ack) {
 			if e.final {
 				c.Add(backend.Claim{Record: e.record, Token: e.token, Lost: e.pull.share.lost, Err: e.err})
 			} else {

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	mq "github.com/apache/rocketmq-client-go/v2/consumer"
+	"github.com/apache/rocketmq-client-go/v2/primitive"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
@@ -20,8 +20,7 @@ const (
 // A ledger follows tasks from their pull until they are finished, and then
 // acknowledges the pull. The broker keeps the oldest offset that is unfinished.
 type ledger struct {
-	client puller
-	room   chan struct{}
+	room chan struct{}
 
 	mu        sync.Mutex
 	shares    map[tenure]*share
@@ -44,9 +43,9 @@ type share struct {
 func (s *share) isLost() bool { return s.IsDroppd() }
 
 type pull struct {
-	request *mq.ConsumeRequest
-	share   *share
-	open    int
+	ack   func()
+	share *share
+	open  int
 }
 
 // An entry is a task that has been pulled.
@@ -69,22 +68,23 @@ func (e entry) nextTurn(r backend.Record) *entry {
 	return &e
 }
 
-func newLedger(client puller) *ledger {
-	return &ledger{client: client, room: make(chan struct{}, 1), shares: map[tenure]*share{}, entries: map[uint64]*entry{}}
+func newLedger() *ledger {
+	return &ledger{room: make(chan struct{}, 1), shares: map[tenure]*share{}, entries: map[uint64]*entry{}}
 }
 
-// open returns the tasks of a pull, without those that are repeats.
-func (l *ledger) open(queue string, request *mq.ConsumeRequest, hold time.Duration) (entries []*entry) {
+// open returns the tasks of a pull, without those that are repeats. It arranges
+// for ack to be called once all of them are finished.
+func (l *ledger) open(queue string, from tenure, messages []*primitive.MessageExt, hold time.Duration, ack func()) (entries []*entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	p := &pull{request: request, share: l.shares[request.GetPQ()]}
+	p := &pull{ack: ack, share: l.shares[from]}
 	if p.share == nil {
 		l.voidLost() // what they left unfinished is about to come again
-		p.share = &share{tenure: request.GetPQ(), lost: make(chan struct{})}
+		p.share = &share{tenure: from, lost: make(chan struct{})}
 		l.shares[p.share.tenure] = p.share
 	}
 	now := time.Now()
-	for _, message := range request.GetMsgList() {
+	for _, message := range messages {
 		for _, e := range unpack(queue, message.Body) {
 			e.final = e.record.At.Sub(now) < hold
 			if e.err == nil && l.seen.recognises(e, now) {
@@ -137,7 +137,7 @@ func (l *ledger) finish(token uint64) {
 
 func (l *ledger) ackIfFinished(p *pull) {
 	if p.open == 0 {
-		l.client.ACK(context.Background(), p.request, mq.ConsumeSuccess)
+		p.ack()
 		l.unsaved = true
 	}
 }
