@@ -38,7 +38,11 @@ func (c *cluster) Consume(ctx context.Context, queue string) (backend.Consumer, 
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.deadOf(ctx, queue); err != nil {
+	dead, err := c.deadOf(ctx, queue)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.checkRights(ctx, t, dead); err != nil {
 		return nil, err
 	}
 	w := &consumer{cluster: c, queue: queue, topic: t, wake: newSignal(), faults: make(chan error, 1), owned: map[int]*partition{}}

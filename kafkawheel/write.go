@@ -51,6 +51,7 @@ type change struct {
 	value     []byte
 	partition int
 	stored    bool
+	fault     error // of a try that may have stored it all the same
 }
 
 func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
@@ -96,8 +97,12 @@ func (c *cluster) write(ctx context.Context, t topic, changes []change) []error 
 		return cmp.Or(errs...)
 	})
 	errs := make([]error, len(changes))
-	for i := range changes {
-		if !changes[i].stored {
+	for i, next := range changes {
+		switch {
+		case next.stored:
+		case next.fault != nil && isMisconfigured(err): // ErrInvalid would say that it was not stored
+			errs[i] = describe("write to "+t.name, next.fault)
+		default:
 			errs[i] = describe("write to "+t.name, err)
 		}
 	}
@@ -115,10 +120,13 @@ func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change)
 			batches[next.partition] = append(batches[next.partition], message{keyOf(rand.Uint64(), []byte(next.id)), next.value})
 			sizes[next.partition] += len(next.id) + len(next.value)
 		}
-		failures := c.produce(ctx, t, batches)
+		failures := c.produce(ctx, t, kafka.RequireAll, batches)
 		for _, sent := range changes[:n] {
-			sent.stored = failures[sent.partition] == nil
-			errs = append(errs, failures[sent.partition])
+			err := failures[sent.partition]
+			if sent.stored = err == nil; !isMisconfigured(err) {
+				sent.fault = err
+			}
+			errs = append(errs, err)
 		}
 		changes = changes[n:]
 	}
@@ -141,7 +149,7 @@ func (c *cluster) append(ctx context.Context, t topic, partition int, messages [
 		for size := 0; n < len(messages) && size < batchBytes; n++ {
 			size += len(messages[n].key) + len(messages[n].value)
 		}
-		if err := c.produce(ctx, t, map[int][]message{partition: messages[:n]})[partition]; err != nil {
+		if err := c.produce(ctx, t, kafka.RequireAll, map[int][]message{partition: messages[:n]})[partition]; err != nil {
 			return err
 		}
 		messages = messages[n:]
@@ -149,9 +157,8 @@ func (c *cluster) append(ctx context.Context, t topic, partition int, messages [
 	return nil
 }
 
-// produce sends a batch to each of some partitions of one broker, and waits for
-// every replica that is in sync.
-func (c *cluster) produce(ctx context.Context, t topic, batches map[int][]message) map[int]error {
+// produce sends a batch to each of some partitions of one broker.
+func (c *cluster) produce(ctx context.Context, t topic, acks kafka.RequiredAcks, batches map[int][]message) map[int]error {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	request := produce.RequestTopic{Topic: t.name}
@@ -165,7 +172,7 @@ func (c *cluster) produce(ctx context.Context, t topic, batches map[int][]messag
 		})
 	}
 	answer, err := c.transport.RoundTrip(ctx, c.client.Addr, &produce.Request{
-		Acks: int16(kafka.RequireAll), Timeout: int32(retry.CallTimeout.Milliseconds() / 2), Topics: []produce.RequestTopic{request},
+		Acks: int16(acks), Timeout: int32(retry.CallTimeout.Milliseconds() / 2), Topics: []produce.RequestTopic{request},
 	})
 	errs := make(map[int]error, len(batches))
 	for partition := range batches {

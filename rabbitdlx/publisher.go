@@ -39,6 +39,7 @@ const maxTries = 8
 // send returns once the broker has confirmed each letter, or will not.
 func (p *publisher) send(ctx context.Context, letters []letter) []error {
 	errs := p.try(ctx, letters)
+	faults := make([]error, len(letters)) // of tries that may have stored them all the same
 	for failures := 1; failures < maxTries; failures++ {
 		var again []letter
 		var places []int
@@ -46,6 +47,9 @@ func (p *publisher) send(ctx context.Context, letters []letter) []error {
 			// After the first two, the next try declares the route anew.
 			if errors.Is(err, errUnroutable) || errors.Is(err, errLinkClosed) && failures == 1 || errors.Is(err, errRefused) {
 				again, places = append(again, letters[i]), append(places, i)
+			}
+			if errors.Is(err, errLinkClosed) || errors.Is(err, errRefused) {
+				faults[i] = err
 			}
 		}
 		if len(again) == 0 || resend.Wait(ctx, failures) != nil {
@@ -56,6 +60,9 @@ func (p *publisher) send(ctx context.Context, letters []letter) []error {
 		}
 	}
 	for i, err := range errs {
+		if faults[i] != nil && errors.Is(err, backend.ErrInvalid) { // which would say that it was not stored
+			err = faults[i]
+		}
 		errs[i] = describe("publish", err)
 	}
 	return errs

@@ -53,6 +53,9 @@ func (c *consumer) connect(ctx context.Context, last *session) (*session, error)
 	err = c.broker.declare(conn, func(d *declarer) {
 		d.base()
 		d.destination(c.queue)
+		if last == nil {
+			d.checkRights()
+		}
 	})
 	if err == nil {
 		s.ch, err = conn.Channel()
@@ -63,6 +66,10 @@ func (c *consumer) connect(ctx context.Context, last *session) (*session, error)
 	}
 	go s.watch(s.ch.NotifyClose(make(chan *amqp.Error, 1)), s.ch.NotifyCancel(make(chan string, 16)))
 	c.session.Store(s)
+	if err := s.widen(firstWindow); err != nil {
+		s.close()
+		return nil, describe("subscribe", c.broker.classify(err))
+	}
 	return s, nil
 }
 

@@ -1,6 +1,7 @@
 package rabbitdlx
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -51,15 +52,20 @@ func (t topology) declare(conn *amqp.Connection, f func(*declarer)) error {
 	d := &declarer{topology: t, conn: conn, ch: ch}
 	f(d)
 	_ = ch.Close() // d.err says more
-	switch replyCode(d.err) {
+	return t.classify(d.err)
+}
+
+// classify marks the refusals that no repeat would mend.
+func (t topology) classify(err error) error {
+	switch replyCode(err) {
 	case amqp.PreconditionFailed:
 		return fmt.Errorf("%w namespace: a queue or exchange exists with other arguments; "+
-			"check the classic parameter, or use another namespace: %w", backend.ErrInvalid, d.err)
+			"check the classic parameter, or use another namespace: %w", backend.ErrInvalid, err)
 	case amqp.AccessRefused:
 		return fmt.Errorf("%w credentials: the user needs all three permissions on ^%s/ and to write to amq.default: %w",
-			backend.ErrInvalid, t.namespace, d.err)
+			backend.ErrInvalid, t.namespace, err)
 	}
-	return d.err
+	return err
 }
 
 func replyCode(err error) int {
@@ -132,6 +138,19 @@ func (d *declarer) destination(queue string) {
 	d.queue(dead, nil)
 	d.queue(ready, d.deadLettering(amqp.Table{"x-dead-letter-exchange": "", "x-dead-letter-routing-key": dead}))
 	d.bind(ready, d.name("due"), queue)
+}
+
+// checkRights tries those that a worker would otherwise first need for a hop or an
+// outcome. The broker checks them as a queue that dead-letters is created and
+// bound. A trial message would do too, but an alarm would block its connection.
+func (d *declarer) checkRights() {
+	name := d.name("wait", "check-"+rand.Text())
+	d.do(func() error {
+		_, err := d.ch.QueueDeclare(name, false, false, true, false, amqp.Table{"x-queue-type": "classic", "x-dead-letter-exchange": ""})
+		return err
+	})
+	d.bind(name, d.name("due"), name)
+	d.deleteQueue(name)
 }
 
 func (d *declarer) deleteQueue(name string) {

@@ -34,14 +34,12 @@ func (w *window) note(count, bytes int) {
 	}
 }
 
-// steerWindow subscribes, and fits the window to the load until ctx ends.
+// steerWindow fits the window to the load until ctx ends.
 func (s *session) steerWindow(ctx context.Context) error {
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
-	for err := s.widen(firstWindow); ; {
-		if err != nil {
-			return err
-		}
+	var err error
+	for err == nil {
 		select {
 		case <-ctx.Done():
 			return nil
@@ -58,6 +56,7 @@ func (s *session) steerWindow(ctx context.Context) error {
 			err = s.widen(size)
 		}
 	}
+	return err
 }
 
 func (s *session) widen(by int) error {

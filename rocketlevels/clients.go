@@ -51,7 +51,8 @@ type clients struct {
 	admin    admin.Admin
 
 	readerMu sync.Mutex
-	reader   puller // for dead tasks; nil until needed
+	reader   puller // nil until needed
+	closed   bool   // a read that was abandoned must not start it
 }
 
 // A puller is the client's pull consumer, whose type is not exported.
@@ -79,7 +80,7 @@ func (b *broker) connect() (err error) {
 		producer.WithNsResolver(b.resolver()), producer.WithCredentials(b.credentials()),
 		producer.WithInstanceName(rand.Text()), producer.WithGroupName(b.prefix + "producers"),
 		producer.WithQueueSelector(byFamily{}),
-		producer.WithRetry(1), producer.WithSendMsgTimeout(retry.CallTimeout / 2),
+		producer.WithRetry(0), producer.WithSendMsgTimeout(retry.CallTimeout / 2),
 		producer.WithCompressMsgBodyOverHowmuch(4 << 20), // never: it costs more than the rest of a send
 	}
 	if processTLS.on != b.config.TLSUnverified {
@@ -131,7 +132,7 @@ func (b *broker) Close() error {
 	errs := []error{b.producer.Shutdown(), b.admin.Close()}
 	b.readerMu.Lock()
 	defer b.readerMu.Unlock()
-	if b.reader != nil {
+	if b.closed = true; b.reader != nil {
 		errs = append(errs, b.reader.Shutdown())
 	}
 	return errors.Join(errs...)

@@ -33,6 +33,9 @@ func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, e
 		if err := b.ensure(ctx, b.topic(kind, queue)); err != nil {
 			return nil, err
 		}
+		if err := b.checkReadable(ctx, b.topic(kind, queue)); err != nil {
+			return nil, err
+		}
 	}
 	m, err := join(ctx, b, queue)
 	if err != nil {

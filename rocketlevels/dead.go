@@ -3,9 +3,7 @@ package rocketlevels
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -123,38 +121,4 @@ func (b *broker) readGraves(ctx context.Context, queue string) (map[string]grave
 		})
 	})
 	return graves, describe("read dead tasks", err)
-}
-
-// readTopic shows visit every message that the queues hold.
-func (b *broker) readTopic(ctx context.Context, queues []*primitive.MessageQueue, visit func(*primitive.MessageExt)) error {
-	b.readerMu.Lock() // the client's PullFrom is not safe for concurrent use
-	defer b.readerMu.Unlock()
-	if b.reader == nil {
-		reader, err := b.newPuller(b.readersGroup(), rand.Text())
-		if err == nil {
-			err = cmp.Or(reader.Assign(queues[0].Topic, nil), reader.Start())
-		}
-		if err != nil {
-			return err
-		}
-		b.reader = reader
-	}
-	for _, q := range queues {
-		// A pull at the end would wait. One far beyond it tells both ends at once.
-		ends, err := b.reader.PullFrom(ctx, q, math.MaxInt64/2, 1)
-		if err != nil {
-			return err
-		}
-		for offset := ends.MinOffset; offset < ends.MaxOffset; {
-			pulled, err := b.reader.PullFrom(ctx, q, offset, 32)
-			if err := cmp.Or(err, ctx.Err()); err != nil {
-				return err
-			}
-			for _, m := range pulled.GetMessageExts() {
-				visit(m)
-			}
-			offset = max(offset+1, pulled.NextBeginOffset)
-		}
-	}
-	return nil
 }

@@ -44,15 +44,15 @@ func (l letter) lane() int { return int(l.Identity / familySize % lanes) }
 
 type byFamily struct{}
 
-// Select spreads the lanes over a topic of any size. A retry avoids the broker
-// that failed.
-func (byFamily) Select(m *primitive.Message, queues []*primitive.MessageQueue, failedBroker string) *primitive.MessageQueue {
-	for i := range queues {
-		if q := queues[(int(m.Flag)*len(queues)/lanes+i)%len(queues)]; q.BrokerName != failedBroker {
-			return q
-		}
+// Select spreads the lanes over a topic of any size. It notes its choice in the
+// message, so that a second try avoids the broker that failed.
+func (byFamily) Select(m *primitive.Message, queues []*primitive.MessageQueue, _ string) *primitive.MessageQueue {
+	failed, first := m.Queue, int(m.Flag)*len(queues)/lanes
+	m.Queue = queues[first]
+	for i := 1; failed != nil && m.Queue.BrokerName == failed.BrokerName && i <= len(queues); i++ {
+		m.Queue = queues[(first+i)%len(queues)]
 	}
-	return queues[int(m.Flag)*len(queues)/lanes]
+	return m.Queue
 }
 
 // send packs letters that take the same hop into one message. The client's own
@@ -119,8 +119,15 @@ func (b *broker) sendMessage(ctx context.Context, m *primitive.Message) error {
 	}
 }
 
+// sendSync tries twice. The client could, but would hide that a first try may have
+// stored a message which the second was refused.
 func (b *broker) sendSync(ctx context.Context, m *primitive.Message) error {
 	result, err := b.producer.SendSync(ctx, m)
+	if fault := err; fault != nil {
+		if result, err = b.producer.SendSync(ctx, m); err != nil && !isRefusal(fault) {
+			return describe("send", fault)
+		}
+	}
 	switch {
 	case err != nil:
 		return b.explain(ctx, m.Topic, err)
@@ -130,14 +137,23 @@ func (b *broker) sendSync(ctx context.Context, m *primitive.Message) error {
 	return nil
 }
 
-// explain has only the client's text to go by.
+// The client's errors have only their text to go by.
+
+func isForbidden(err error) bool {
+	return strings.HasPrefix(err.Error(), "CODE: 16,") || strings.Contains(err.Error(), "Response Code: 16,")
+}
+
+func isTopicMissing(err error) bool {
+	return strings.HasPrefix(err.Error(), "CODE: 17,") || strings.Contains(err.Error(), "route info not found")
+}
+
+func isRefusal(err error) bool { return isForbidden(err) || isTopicMissing(err) }
+
 func (b *broker) explain(ctx context.Context, topic string, err error) error {
-	const noPermission, noTopic = "CODE: 16,", "CODE: 17,"
-	text := err.Error()
-	if strings.HasPrefix(text, noPermission) {
+	if isForbidden(err) {
 		return fmt.Errorf("%w credentials: the broker refused a message for %s: %w", backend.ErrInvalid, topic, err)
 	}
-	if strings.HasPrefix(text, noTopic) || strings.Contains(text, "route info not found") {
+	if isTopicMissing(err) {
 		// A name server that knows no broker at all has merely just started.
 		if all, listErr := b.admin.FetchAllTopicList(ctx); listErr == nil && lacks(all.TopicList, topic) {
 			return fmt.Errorf("%w topic: %s does not exist, and the brokers have autoCreateTopicEnable off; run: %s",

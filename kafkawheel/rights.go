@@ -1,0 +1,33 @@
+package kafkawheel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/segmentio/kafka-go"
+)
+
+// checkRights tries what a worker would otherwise first do once it has a task.
+// The client cannot ask which operations are allowed.
+func (c *cluster) checkRights(ctx context.Context, tasks, dead topic) error {
+	try := func(doing string, call func(context.Context) error) error {
+		return describe(doing, persist(ctx, func(ctx context.Context) error {
+			err := call(ctx)
+			if _, answered := errors.AsType[kafka.Error](err); answered && !isMisconfigured(err) {
+				return nil // the broker looks at rights before anything else
+			}
+			return err
+		}))
+	}
+	write := func(t topic) error {
+		const badAcks = 2 // so that nothing is stored
+		return try("write to "+t.name, func(ctx context.Context) error {
+			return c.produce(ctx, t, badAcks, map[int][]message{0: {{key: []byte("probe")}}})[0]
+		})
+	}
+	return cmp.Or(write(tasks), write(dead), try("read "+tasks.name, func(ctx context.Context) error {
+		_, err := c.fetch(ctx, tasks, 0, 0, 1, 0)
+		return err
+	}))
+}
