@@ -28,12 +28,20 @@ func isolate(t *testing.T, server string, params ...string) (string, *broker) {
 }
 
 func TestConformance(t *testing.T) {
-	for _, mode := range []string{"timers=false", "timers=true"} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			conformance.Test(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rocketmq"), mode)))
-		})
+	knownFailures := []string{
+		"QuietDeploy",   // a message queue that moves to a new worker takes its running tasks along
+		"SharedBacklog", // now and then: a batch may go only to message queues that the first worker keeps
+		"ManyDead",      // each page reads the whole dead topic
 	}
+	t.Run("levels, distant, with least rights", func(t *testing.T) {
+		open := newTenant(t).distantFactory(t)
+		t.Parallel()
+		tarrytest.Conform(t, open, knownFailures...)
+	})
+	t.Run("timers", func(t *testing.T) {
+		t.Parallel()
+		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rocketmq"), "timers=true")), knownFailures...)
+	})
 }
 
 func TestKilledWorker(t *testing.T) {

@@ -1,10 +1,11 @@
 # One KRaft node that compacts eagerly, with a second listener for TLS and SASL.
+# A third, with SASL alone, is for a user who has only the rights that a test grants.
 
 start_kafka() {
 	local jars first
 	need_jars kafka
-	take_port first 3
-	local secure=$((first + 1)) controller=$((first + 2)) login=org.apache.kafka.common.security
+	take_port first 4
+	local secure=$((first + 1)) controller=$((first + 2)) limited=$((first + 3)) login=org.apache.kafka.common.security
 	certify
 	cat server.key server.pem >keystore.pem
 	cat >server.properties <<END
@@ -12,9 +13,9 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:$controller
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$first,SASL_SSL://127.0.0.1:$secure,CONTROLLER://127.0.0.1:$controller
-advertised.listeners=PLAINTEXT://$advertised:$first,SASL_SSL://localhost:$secure
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://127.0.0.1:$first,SASL_SSL://127.0.0.1:$secure,SASL_PLAINTEXT://127.0.0.1:$limited,CONTROLLER://127.0.0.1:$controller
+advertised.listeners=PLAINTEXT://$advertised:$first,SASL_SSL://localhost:$secure,SASL_PLAINTEXT://127.0.0.1:$limited
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
 log.dirs=$dir/data
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -24,10 +25,14 @@ group.min.session.timeout.ms=500
 log.cleaner.backoff.ms=200
 log.cleaner.dedupe.buffer.size=33554432
 log.segment.delete.delay.ms=1000
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:tarry
 ssl.keystore.type=PEM
 ssl.keystore.location=$dir/keystore.pem
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.sasl_ssl.plain.sasl.jaas.config=$login.plain.PlainLoginModule required user_tarry="$password";
+listener.name.sasl_plaintext.plain.sasl.jaas.config=$login.plain.PlainLoginModule required user_limited="$password";
+listener.name.sasl_plaintext.sasl.enabled.mechanisms=PLAIN
 listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config=$login.scram.ScramLoginModule required;
 listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config=$login.scram.ScramLoginModule required;
 END
@@ -38,4 +43,5 @@ END
 	await grep -q 'Kafka Server started' kafka.log
 	publish KAFKA "kafka://127.0.0.1:$first"
 	publish KAFKA_TLS "kafka://tarry:$password@localhost:$secure?tls_ca=$dir/ca.pem"
+	publish KAFKA_LIMITED "kafka://limited:$password@127.0.0.1:$limited"
 }
