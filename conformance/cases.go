@@ -4,7 +4,10 @@ type testCase struct {
 	name    string
 	promise string
 	run     func(*trial)
-	alone   bool // it measures or loads the machine, so nothing may run beside it
+	alone   bool // it measures, so nothing may run beside it
+	// heavy cases load the machine, which a short lease would not survive. So they
+	// run alone, and with the default lease.
+	heavy bool
 }
 
 // cases follows the contract's rules in order, and then the capabilities. Those that
@@ -37,7 +40,7 @@ var cases = []testCase{
 	{name: "DeadTasks", promise: "dead tasks are listed, revived and discarded, or that is ErrUnsupported", run: deadTasks},
 	{name: "Inspection", promise: "live tasks are counted, found and listed, or that is ErrUnsupported", run: inspection},
 	{name: "Accuracy", promise: "under load none is early, lost or repeated, and lateness is bounded", run: accuracy, alone: true},
-	{name: "FailureStorm", promise: "thousands of tasks that fail at once all end dead, within their attempts", run: failureStorm, alone: true},
-	{name: "ManyDead", promise: "a page among 10,000 dead tasks costs about a page, or listing is ErrUnsupported", run: manyDead, alone: true},
-	{name: "ManyQueues", promise: "one process serves 50 queues, and no task is 2 s late", run: manyQueues, alone: true},
+	{name: "FailureStorm", promise: "thousands of tasks that fail at once all end dead, within their attempts", run: failureStorm, heavy: true},
+	{name: "ManyDead", promise: "a page among 10,000 dead tasks costs about a page, or listing is ErrUnsupported", run: manyDead, heavy: true},
+	{name: "ManyQueues", promise: "one process serves 50 queues, and no task is 2 s late", run: manyQueues, heavy: true},
 }

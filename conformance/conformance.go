@@ -86,7 +86,7 @@ func Run(ctx context.Context, open Factory, opts Options) (report Report, err er
 		namespace: "conform_" + strings.ToLower(rand.Text()[:10]),
 		load:      cmp.Or(opts.Load, Load{Tasks: 1000, From: 2 * time.Second, To: 7 * time.Second}),
 	}
-	first, err := s.open(ctx, s.namespace, slog.New(slog.DiscardHandler))
+	first, err := s.open(ctx, backend.Config{Namespace: s.namespace, Lease: lease, Logger: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		return Report{}, err
 	}
@@ -108,7 +108,7 @@ func Run(ctx context.Context, open Factory, opts Options) (report Report, err er
 	var running sync.WaitGroup
 	slots := make(chan struct{}, parallelCases)
 	for i, c := range cases {
-		if c.alone {
+		if c.alone || c.heavy {
 			running.Wait()
 			runCase(i)
 			continue
@@ -131,10 +131,10 @@ type suite struct {
 	report    Report
 }
 
-func (s *suite) open(ctx context.Context, namespace string, logger *slog.Logger) (backend.Backend, error) {
+func (s *suite) open(ctx context.Context, config backend.Config) (backend.Backend, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return s.factory(ctx, backend.Config{Namespace: namespace, Lease: lease, Logger: logger})
+	return s.factory(ctx, config)
 }
 
 // drop removes b's namespace and closes b, even if ctx has ended.

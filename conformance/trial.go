@@ -23,6 +23,7 @@ type trial struct {
 	*suite
 	ctx     context.Context
 	queue   string
+	lease   time.Duration
 	backend backend.Backend
 	s       tarry.Scheduler
 
@@ -36,7 +37,10 @@ func (s *suite) run(ctx context.Context, c testCase) CaseResult {
 	start := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, 3*patience+s.load.To)
 	defer cancel()
-	t := &trial{suite: s, ctx: ctx, queue: strings.ToLower(c.name)}
+	t := &trial{suite: s, ctx: ctx, queue: strings.ToLower(c.name), lease: lease}
+	if c.heavy {
+		t.lease = backend.DefaultLease
+	}
 	t.logger = slog.New(hushed{slog.NewTextHandler(&t.log, nil)})
 	t.guard(func() {
 		t.backend = t.mustOpen(s.namespace)
@@ -83,7 +87,7 @@ func (t *trial) expect(doing string, err, want error) {
 }
 
 func (t *trial) mustOpen(namespace string) backend.Backend {
-	b, err := t.open(t.ctx, namespace, t.logger)
+	b, err := t.open(t.ctx, backend.Config{Namespace: namespace, Lease: t.lease, Logger: t.logger})
 	t.expect("opening the backend", err, nil)
 	return b
 }
