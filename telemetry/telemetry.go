@@ -9,13 +9,18 @@
 //	tarry.tasks.dead
 //
 // Each attempt is a span, whose parent is the span in which the task was
-// scheduled. That travels in the task's headers.
+// scheduled. That travels in the task's headers. Spans have the attributes of
+// OpenTelemetry's messaging conventions, and tarry.attempt and tarry.outcome.
 package telemetry
 
 import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
@@ -29,7 +34,10 @@ import (
 	"github.com/tarry-go/tarry"
 )
 
-const scope = "github.com/tarry-go/tarry"
+const (
+	scope     = "github.com/tarry-go/tarry"
+	operation = "process" // the messaging conventions' word for an attempt
+)
 
 // Config chooses where telemetry goes. The zero value uses the global providers,
 // and W3C trace context.
@@ -92,9 +100,10 @@ func (in instruments) headers(ctx context.Context) map[string]string {
 func (in instruments) attempt(ctx context.Context, d tarry.Delivery) (context.Context, func(tarry.Outcome, error)) {
 	queue := inQueue(d.Queue)
 	in.lateness.Record(ctx, time.Since(d.At).Seconds(), queue)
-	ctx, span := in.tracer.Start(in.propagator.Extract(ctx, propagation.MapCarrier(d.Headers)), "process "+d.Queue,
+	ctx, span := in.tracer.Start(in.propagator.Extract(ctx, propagation.MapCarrier(d.Headers)), operation+" "+d.Queue,
 		trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(
 			attribute.String("messaging.system", "tarry"), attribute.String("messaging.destination.name", d.Queue),
+			attribute.String("messaging.operation.name", operation), attribute.String("messaging.operation.type", operation),
 			attribute.String("messaging.message.id", strings.ToValidUTF8(d.ID, "\uFFFD")), attribute.Int("tarry.attempt", d.Attempt),
 		))
 	return ctx, func(outcome tarry.Outcome, err error) {
@@ -106,8 +115,21 @@ func (in instruments) attempt(ctx context.Context, d tarry.Delivery) (context.Co
 		case tarry.OutcomeRetry:
 			in.retried.Add(ctx, 1, queue)
 			fallthrough
-		case tarry.OutcomeDead:
-			span.SetStatus(codes.Error, strings.ToValidUTF8(err.Error(), "\uFFFD"))
+		case tarry.OutcomeDead, tarry.OutcomeDropped:
+			span.SetAttributes(attribute.String("error.type", errorType(err)))
+			// Unlike err.Error, Sprint survives a nil pointer.
+			span.SetStatus(codes.Error, strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"))
 		}
 	}
+}
+
+// wrappers are the types that say nothing of what went wrong.
+var wrappers = []reflect.Type{reflect.TypeOf(fmt.Errorf("%w", io.EOF)), reflect.TypeOf(tarry.Permanent(io.EOF))}
+
+// errorType calls no method of the handler's own error.
+func errorType(err error) string {
+	for slices.Contains(wrappers, reflect.TypeOf(err)) && errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return fmt.Sprintf("%T", err)
 }
