@@ -2,8 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io"
+	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/memory"
@@ -19,6 +23,20 @@ func init() {
 		Schemes: []string{"nocancel"},
 		Open:    func(context.Context, backend.Source) (backend.Backend, error) { return noCancel{memory.New()}, nil },
 	})
+}
+
+func TestADayLeavesNoFileBehind(t *testing.T) {
+	dir := t.TempDir()
+	t.Setenv("TMPDIR", dir)
+	t.Chdir(dir)
+	ctx, interrupt := context.WithTimeout(t.Context(), time.Second)
+	defer interrupt()
+	if err := run(ctx, "", io.Discard); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v, want the interruption", err)
+	}
+	if left, err := os.ReadDir(dir); len(left) > 0 || err != nil {
+		t.Errorf("%v is left (%v)", left, err)
+	}
 }
 
 func TestOnlyUnpaidOrdersClose(t *testing.T) {
