@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/engine"
 )
@@ -78,14 +77,6 @@ func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...Ru
 }
 
 func (s *scheduler) Capabilities() Capabilities { return s.info.Capabilities }
-
-// Examine lets the command-line tool reach the backend's checks.
-func (s *scheduler) Examine(ctx context.Context, queues []string) ([]doctor.Finding, error) {
-	if patient, ok := s.backend.(doctor.Patient); ok {
-		return patient.Examine(ctx, queues)
-	}
-	return nil, nil
-}
 
 func (s *scheduler) Close() error { return s.engine.Close() }
 

@@ -24,11 +24,14 @@ type app struct {
 	json                   bool
 }
 
+func (a *app) addQueueFlag(cmd *cobra.Command) {
+	cmd.PersistentFlags().StringVarP(&a.queue, "queue", "q", "", "the queue's `NAME` (default \"default\")")
+}
+
 func (a *app) addBackendFlags(cmd *cobra.Command) {
 	flags := cmd.PersistentFlags()
 	flags.StringVarP(&a.url, "url", "u", "", "the backend's `URL`")
 	flags.StringVarP(&a.configPath, "config", "c", "", "a YAML, JSON or TOML `FILE`")
-	flags.StringVarP(&a.queue, "queue", "q", "", "the queue's `NAME` (default \"default\")")
 	_ = cmd.MarkPersistentFlagFilename("config", "yaml", "yml", "json", "toml") // the flag exists
 }
 
@@ -42,7 +45,7 @@ func (a *app) config() (c tarry.Config, err error) {
 	return c, err
 }
 
-// withScheduler makes a command's RunE.
+// withScheduler makes the RunE of a command that creates what it needs.
 func (a *app) withScheduler(f func(ctx context.Context, s tarry.Scheduler, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		c, err := a.config()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -16,7 +15,7 @@ func (a *app) cancelCommand() *cobra.Command {
 		Short:   "Cancel pending tasks",
 		Example: "  tarry cancel -q close order-42",
 		Args:    cobra.MinimumNArgs(1),
-		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, ids []string) error {
+		RunE: a.withExisting(canCancel, func(ctx context.Context, s tarry.Scheduler, ids []string) error {
 			var errs []error
 			results := a.newListing("ID", "RESULT")
 			for _, id := range ids {
@@ -28,7 +27,7 @@ func (a *app) cancelCommand() *cobra.Command {
 					errs = append(errs, addRow(results, view, id, view.State))
 				}
 			}
-			return errors.Join(append(errs, results.flush())...)
+			return a.endLookups(ctx, s, results, errs)
 		}),
 	}
 }

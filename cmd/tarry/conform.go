@@ -18,8 +18,8 @@ func (a *app) conformCommand() *cobra.Command {
 		Use:   "conform URL",
 		Short: "Check a backend against the contract, and measure its accuracy",
 		Long: "Check a backend against the contract, and measure its accuracy.\n\n" +
-			"The suite takes under a minute. It works in a throwaway namespace, which it removes\n" +
-			"afterwards, and touches no other task. Progress goes to standard error.",
+			"The suite works in a throwaway namespace, which it removes afterwards, and touches\n" +
+			"no other task. Progress goes to standard error.",
 		Example: "  tarry conform sqlite:tasks.db\n  tarry conform --json memory://",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

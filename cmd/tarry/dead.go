@@ -19,12 +19,12 @@ func (a *app) deadCommand() *cobra.Command {
 		Short:   "List, revive or discard dead tasks",
 		Example: "  tarry dead -q close\n  tarry dead revive -q close order-42\n  tarry dead discard -q close --all",
 		Args:    noArguments,
-		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, _ []string) error {
+		RunE: a.withExisting(keepsDead, func(ctx context.Context, s tarry.Scheduler, _ []string) error {
 			tasks := a.newListing("ID", "KEY", "DIED", "ATTEMPT", "REASON")
 			more, err := eachListed(int(limit), a.deadPages(ctx, s), func(t tarry.DeadTask) error {
 				return addRow(tasks, deadView(t, "dead"), t.ID, t.Key, stamp(t.DiedAt), strconv.Itoa(t.Attempt), excerpt(t.Reason))
 			})
-			return a.endListing(tasks, "dead tasks", more, err)
+			return a.endListing(ctx, s, tasks, "dead tasks", more, err)
 		}),
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
@@ -51,7 +51,7 @@ func (a *app) deadAction(verb, done, short string, act func(context.Context, tar
 			}
 			return nil
 		},
-		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, names []string) error {
+		RunE: a.withExisting(keepsDead, func(ctx context.Context, s tarry.Scheduler, names []string) error {
 			// They are all chosen first, or one that died again would be revived for ever.
 			chosen, errs := a.chooseDead(ctx, s, names, byKey)
 			results := a.newListing("ID", "KEY", "RESULT")
@@ -69,7 +69,7 @@ func (a *app) deadAction(verb, done, short string, act func(context.Context, tar
 					}
 				}
 			}
-			return a.endListing(results, "dead tasks", false, errors.Join(errs...))
+			return a.endListing(ctx, s, results, "dead tasks", false, errors.Join(errs...))
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "every dead task of the queue")

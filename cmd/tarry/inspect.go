@@ -32,15 +32,23 @@ func eachListed[T any](limit int, list func(tarry.Page) ([]T, string, error), vi
 }
 
 // endListing says on standard error what the table alone would not.
-func (a *app) endListing(l *listing, what string, more bool, err error) error {
+func (a *app) endListing(ctx context.Context, s tarry.Scheduler, l *listing, what string, more bool, err error) error {
 	err = errors.Join(err, l.flush())
 	switch {
 	case err == nil && more:
 		fmt.Fprintln(a.stderr, "There are more; --limit 0 lists all.")
-	case err == nil && !a.json && l.heading != "":
+	case err == nil && !a.json && l.rows == 0:
 		fmt.Fprintf(a.stderr, "The queue %s has no %s.\n", a.queueName(), what)
 	}
+	if l.rows == 0 && (err == nil || errors.Is(err, tarry.ErrNotFound)) {
+		a.noteEmptyQueue(ctx, s)
+	}
 	return err
+}
+
+// endLookups is endListing for tasks that were named, each of which has a row or an error.
+func (a *app) endLookups(ctx context.Context, s tarry.Scheduler, l *listing, errs []error) error {
+	return a.endListing(ctx, s, l, "such tasks", false, errors.Join(errs...))
 }
 
 func (a *app) lsCommand() *cobra.Command {
@@ -49,7 +57,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:     "ls [ID...]",
 		Short:   "List pending tasks, soonest first, or show some by ID",
 		Example: "  tarry ls -q close\n  tarry ls -q close --json order-42",
-		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, ids []string) error {
+		RunE: a.withExisting(isStore, func(ctx context.Context, s tarry.Scheduler, ids []string) error {
 			tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD")
 			show := func(t tarry.StoredTask) error {
 				view := storedView(t)
@@ -57,7 +65,7 @@ func (a *app) lsCommand() *cobra.Command {
 			}
 			if len(ids) == 0 {
 				more, err := eachListed(int(limit), func(p tarry.Page) ([]tarry.StoredTask, string, error) { return tarry.List(ctx, s, a.queue, p) }, show)
-				return a.endListing(tasks, "pending tasks", more, err)
+				return a.endListing(ctx, s, tasks, "pending tasks", more, err)
 			}
 			var errs []error
 			for _, id := range ids {
@@ -67,7 +75,7 @@ func (a *app) lsCommand() *cobra.Command {
 					errs = append(errs, show(t))
 				}
 			}
-			return errors.Join(append(errs, tasks.flush())...)
+			return a.endLookups(ctx, s, tasks, errs)
 		}),
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
@@ -80,7 +88,7 @@ func (a *app) statsCommand() *cobra.Command {
 		Short:   "Count the tasks of every queue, or of one",
 		Example: "  tarry stats\n  tarry stats -q close --json",
 		Args:    noArguments,
-		RunE: a.withScheduler(func(ctx context.Context, s tarry.Scheduler, _ []string) (err error) {
+		RunE: a.withExisting(isStore, func(ctx context.Context, s tarry.Scheduler, _ []string) (err error) {
 			var queues []string
 			if a.queue == "" {
 				if queues, err = tarry.Queues(ctx, s); err != nil {
@@ -91,17 +99,22 @@ func (a *app) statsCommand() *cobra.Command {
 				queues = []string{a.queueName()}
 			}
 			counts := a.newListing("QUEUE", "PENDING", "OVERDUE", "OLDEST OVERDUE", "RUNNING", "DEAD")
+			empty := true
 			for i := 0; err == nil && i < len(queues); i++ {
 				row := struct {
 					Queue string `json:"queue"`
 					tarry.QueueStats
 				}{Queue: queues[i]}
 				if row.QueueStats, err = tarry.Stats(ctx, s, row.Queue); err == nil {
+					empty = empty && row.QueueStats == tarry.QueueStats{}
 					err = addRow(counts, row, row.Queue, strconv.Itoa(row.Pending), strconv.Itoa(row.Overdue),
 						row.OldestOverdue.Round(time.Millisecond).String(), strconv.Itoa(row.Running), strconv.Itoa(row.Dead))
 				}
 			}
-			return errors.Join(err, counts.flush())
+			if err = errors.Join(err, counts.flush()); err == nil && empty {
+				a.noteEmptyQueue(ctx, s)
+			}
+			return err
 		}),
 	}
 }

@@ -30,8 +30,9 @@ const overview = `Run tasks when they are due, on infrastructure that you alread
 The backend comes from --url, or else from the file of --config or TARRY_CONFIG,
 or else from TARRY_URL.
 
-Exit status: 0 success; 1 failure; 2 bad usage or input; 3 a task was not found,
-was running or already existed; 4 the backend cannot do that.`
+Exit status: 0 success; 1 failure; 2 bad usage or input; 3 a task, queue,
+namespace or file was not found, or a task was running or already existed; 4 the
+backend cannot do that.`
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -69,9 +70,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one value on each line")
 	for _, cmd := range []*cobra.Command{a.scheduleCommand(), a.cancelCommand(), a.workCommand(), a.lsCommand(), a.statsCommand(), a.deadCommand(), a.doctorCommand()} {
 		a.addBackendFlags(cmd)
+		a.addQueueFlag(cmd)
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.conformCommand(), a.benchCommand())
+	root.AddCommand(a.ddlCommand(), a.conformCommand(), a.benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

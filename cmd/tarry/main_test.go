@@ -15,6 +15,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/memory"
 	"github.com/tarry-go/tarry/conformance"
+	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
 type deafToCancel struct{ backend.Backend }
@@ -36,7 +37,7 @@ type result struct {
 func tarryCommand(ctx context.Context, args ...string) result { return withInput(ctx, "", args...) }
 
 func withInput(ctx context.Context, stdin string, args ...string) result {
-	var stdout, stderr strings.Builder
+	var stdout, stderr tarrytest.Log // a client that logs for the whole process may write late
 	code := run(ctx, args, strings.NewReader(stdin), &stdout, &stderr)
 	return result{code, stdout.String(), stderr.String()}
 }

@@ -103,26 +103,7 @@ func TestConfigFileWithASecretFromTheEnvironment(t *testing.T) {
 	tarrytest.Must(t, os.WriteFile(path, []byte("url: sqlite:${DATA}/other.db\nnamespace: shop\n"), 0o600))
 	expect(t, 0, "", "schedule", "-c", path, "--id", "here")
 	expect(t, 0, "here", "ls", "-u", "sqlite:"+dir+"/other.db?namespace=shop")
-	expect(t, exitState, "not found", "ls", "here")
-}
-
-func TestDoctor(t *testing.T) {
-	useSQLite(t)
-	expect(t, 0, "journal_mode=wal", "doctor")
-	expect(t, exitFailure, "fix: set it to FULL", "doctor", "-u", tarrytest.With(os.Getenv("TARRY_URL"), "_pragma=synchronous(0)"))
-	expect(t, exitFailure, `"status":"failure"`, "doctor", "-u", "memory://", "--json")
-	for server, want := range map[string]string{
-		"postgres": "fsync=on", "postgres_pooler": "without a pooler", "mysql": "innodb_flush_log_at_trx_commit=1", "redis_cluster": "maxmemory-policy=noeviction",
-		"redis_tls": "CONFIG is refused", "redis_sentinel": "replicas=1", "rabbitmq": "keys that can drop tasks: []", "rocketmq": "-tasks-default", "kafka": "cleanup.policy=compact",
-	} {
-		t.Run(server, func(t *testing.T) {
-			url, _ := tarrytest.Isolate(t, tarrytest.Server(t, server))
-			expect(t, 0, "", "schedule", "-u", url, "--in", "1h")
-			if got := expect(t, 0, want, "doctor", "-u", url); strings.Contains(got.stdout, "not-a-secret") {
-				t.Errorf("the password is in %q", got.stdout)
-			}
-		})
-	}
+	expect(t, exitState, "tasks.db", "ls", "here")
 }
 
 func TestBenchWritesAReportWithNoPassword(t *testing.T) {

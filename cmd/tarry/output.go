@@ -63,6 +63,7 @@ type listing struct {
 	out     io.Writer
 	table   *tabwriter.Writer
 	heading string // until it is printed
+	rows    int
 }
 
 func (a *app) newListing(heading ...string) *listing {
@@ -70,7 +71,7 @@ func (a *app) newListing(heading ...string) *listing {
 }
 
 func addRow[T any](l *listing, value T, cells ...string) error {
-	if l.json {
+	if l.rows++; l.json {
 		return writeJSON(l.out, value)
 	}
 	for i, cell := range cells {
