@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -87,12 +86,13 @@ func (f fixture) awaitSubscriber(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	running.Go(func() {
-		t.Run("distant_least_user", func(t *testing.T) { conformance.Test(t, distantLeastUser(t, tarrytest.Server(t, "redis"))) })
-	})
 	tarrytest.EachServer(t, deployments, func(t *testing.T, url string) { conformance.Test(t, conformance.FromURL(url)) })
+}
+
+// It is slower than the others, so beside them it would measure its accuracy
+// during their storms.
+func TestConformanceAsADistantUserWithTheLeastRights(t *testing.T) {
+	conformance.Test(t, distantLeastUser(t, tarrytest.Server(t, "redis")))
 }
 
 func TestStore(t *testing.T) { tarrytest.Store(t, tarrytest.Server(t, "redis")) }
