@@ -108,13 +108,28 @@ func (s *store) apply(ses *session, queue string, kind scanner.Kind, changes []s
 	}
 }
 
-// byID returns an expression that has each change's value in that change's row.
+// byID returns an expression that has each change's value in that change's row. It
+// is a binary search, since a CASE would compare each row with every ID.
 func byID[Value int64 | []byte](changes []scanner.Change, value func(scanner.Change) Value) (expression string, args []any) {
+	var text strings.Builder
+	var search func(changes []scanner.Change)
+	search = func(changes []scanner.Change) {
+		half := len(changes) / 2
+		if half == 0 {
+			text.WriteString("?")
+			args = append(args, value(changes[0]))
+			return
+		}
+		text.WriteString("IF(id < ?, ")
+		args = append(args, changes[half].ID)
+		search(changes[:half])
+		text.WriteString(", ")
+		search(changes[half:])
+		text.WriteString(")")
+	}
 	if len(changes) == 0 {
 		return "0", nil
 	}
-	for _, c := range changes {
-		args = append(args, c.ID, value(c))
-	}
-	return "CASE id" + strings.Repeat(" WHEN ? THEN ?", len(changes)) + " END", args
+	search(changes)
+	return text.String(), args
 }

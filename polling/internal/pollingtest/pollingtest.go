@@ -5,6 +5,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -43,6 +45,7 @@ func Run(t *testing.T, d Dialect) {
 	for name, test := range map[string]func(*fixture){
 		"AnyTransactionWillDo":           anyTransactionWillDo,
 		"InTxReachesItsOwnTablesOrFails": inTxReachesItsOwnTablesOrFails,
+		"EachOutcomeOfABatchIsItsOwn":    eachOutcomeOfABatchIsItsOwn,
 		"KeepTakesAWholeBatch":           keepTakesAWholeBatch,
 		"LookingCreatesNothing":          lookingCreatesNothing,
 		"TaskSharesTheFateOfItsOrder":    taskSharesTheFateOfItsOrder,
@@ -129,6 +132,39 @@ func deadTaskIsKeptWithItsError(f *fixture) {
 	tarrytest.Must(f, f.DB.QueryRowContext(f.Context(), f.expand("SELECT payload, reason FROM {dead}")).Scan(&payload, &reason))
 	if payload != "kept" || !strings.HasPrefix(reason, "card 'declined' 💳é") || f.count("{tasks}") != 0 {
 		f.Errorf("the dead row has the payload %q and the reason %.40q", payload, reason)
+	}
+}
+
+func eachOutcomeOfABatchIsItsOwn(f *fixture) {
+	const count = 1000
+	tasks := make([]tarry.Task, count)
+	for i := range tasks { // they differ in case, in trailing bytes and above ASCII
+		tasks[i] = tarry.Task{Queue: "q", ID: fmt.Sprint(i/5) + []string{"a", "A", "a ", "a\x00", "\xff"}[i%5]}
+	}
+	s := tarrytest.Open(f, f.URL)
+	_, err := s.ScheduleBatch(f.Context(), tasks)
+	tarrytest.Must(f, err)
+	c := tarrytest.Consume(f.T, f.URL, "q")
+	var outcomes []backend.Outcome
+	retries := map[string]backend.Outcome{}
+	for i, claim := range tarrytest.Fetch(f.T, c, count) {
+		o := backend.Outcome{Claim: claim, Action: backend.Dead, Reason: strconv.Quote(claim.ID)}
+		if i%2 == 0 {
+			o.Action, o.Attempt, o.At = backend.Retry, i+2, claim.At.Add(time.Hour+time.Duration(i))
+			retries[o.ID] = o
+		}
+		outcomes = append(outcomes, o)
+	}
+	tarrytest.Must(f, errors.Join(c.Settle(f.Context(), outcomes)...))
+	pending, _, listErr := tarry.List(f.Context(), s, "q", tarry.Page{Limit: count})
+	dead, _, deadErr := tarry.ListDead(f.Context(), s, "q", tarry.Page{Limit: count})
+	if len(pending) != count/2 || len(dead) != count/2 {
+		f.Fatalf("%d are pending (%v) and %d dead (%v), want half and half", len(pending), listErr, len(dead), deadErr)
+	}
+	for i, task := range pending {
+		if want := retries[task.ID]; task.Attempt != want.Attempt || !task.At.Equal(want.At) || dead[i].Reason != strconv.Quote(dead[i].ID) {
+			f.Fatalf("got %+v and %+v", task, dead[i])
+		}
 	}
 }
 

@@ -1,6 +1,7 @@
 package scanner
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"maps"
@@ -75,6 +76,7 @@ func (c *consumer) noteEnding(leases []Lease, grace time.Duration) (ended []Chan
 }
 
 func (c *consumer) reclaim(ctx context.Context, ended []Change) error {
+	slices.SortFunc(ended, func(a, b Change) int { return bytes.Compare(a.ID, b.ID) })
 	for changes := range slices.Chunk(ended, maxClaim) {
 		misses, err := c.backend.settle(ctx, "take back tasks", c.queue, Reclaim, changes)
 		if err != nil {

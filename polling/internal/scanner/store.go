@@ -37,7 +37,7 @@ type Store interface {
 	// Ending returns up to MaxEnding leases that end within some milliseconds.
 	Ending(ctx context.Context, queue string, within int64) ([]Lease, error)
 
-	// Settle applies one kind of change to the rows that still have its token.
+	// Settle applies changes of one kind, in order of ID, to the rows that still have their tokens.
 	// It returns the misses by index, but need not for the Stale of a Remove.
 	// With no changes it still fails if a right is missing.
 	Settle(ctx context.Context, queue string, kind Kind, changes []Change) (map[int]Miss, error)
