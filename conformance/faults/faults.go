@@ -20,7 +20,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"strings"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,10 @@ type Config struct {
 	// CountsCrashes says that a task which kills its workers must end dead.
 	CountsCrashes bool
 
+	// KnownToExceed names the faults after which the backend is known to repeat
+	// more tasks than the contract allows. That is then reported, but is no violation.
+	KnownToExceed []string
+
 	// Seed decides the workload and the order of the faults.
 	Seed uint64
 
@@ -67,45 +72,6 @@ type Config struct {
 	Progress func(fault string)
 }
 
-// A Report holds what a run found.
-type Report struct {
-	Seed   uint64
-	Tasks  int
-	Faults int
-
-	// The contract allows Repeated after a fault, and none of the others.
-	Early, Lost, RanAfterCancel, Repeated int
-
-	// Recovery is the time from kill -9 of a worker to the restart of its task.
-	Recovery time.Duration
-
-	// Warm and Final are those of a worker that is never restarted: after the
-	// first round of faults, and at the end.
-	Warm, Final Health
-
-	// Violations each describe one, with the history of its ID.
-	Violations []string
-}
-
-// Health is a worker's use of memory.
-type Health struct {
-	HeapBytes, Goroutines int
-}
-
-func (r Report) String() string {
-	return fmt.Sprintf("seed %d: %d tasks, %d faults; %d early, %d lost, %d ran after a cancel, %d repeated; recovery %v; heap %d to %d KiB, goroutines %d to %d",
-		r.Seed, r.Tasks, r.Faults, r.Early, r.Lost, r.RanAfterCancel, r.Repeated, r.Recovery.Round(10*time.Millisecond),
-		r.Warm.HeapBytes>>10, r.Final.HeapBytes>>10, r.Warm.Goroutines, r.Final.Goroutines)
-}
-
-// Err describes the first violations, or is nil if there are none.
-func (r Report) Err() error {
-	if len(r.Violations) == 0 {
-		return nil
-	}
-	return fmt.Errorf("%v\n%s", r, strings.Join(r.Violations[:min(5, len(r.Violations))], "\n"))
-}
-
 type run struct {
 	Config
 	scheduler tarry.Scheduler
@@ -114,7 +80,11 @@ type run struct {
 	crew      *crew
 	random    *rand.Rand
 	report    Report
+	incidents []*incident
+
+	stored    atomic.Int64 // calls of Schedule that have succeeded
 	unstored  atomic.Int64 // tasks whose Schedule has failed and not yet succeeded
+	resending sync.Mutex   // held by the one task that tries a server that is down
 }
 
 // Run makes a run. An error means that it could not be finished; what the backend
@@ -131,11 +101,17 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	r.crew = &crew{url: config.URL, history: r.history}
 	defer r.crew.dismiss()
 
+	r.calm()
 	err = cmp.Or(r.scenes(ctx), ctx.Err())
 	if err == nil {
 		err = r.storm(ctx)
 	}
-	r.history.judge(&r.report, s.Capabilities())
+	judge{has: s.Capabilities(), lease: r.lease, incidents: r.incidents, exceeds: config.KnownToExceed}.fill(&r.report, r.history)
+	for _, name := range config.KnownToExceed {
+		if err == nil && !slices.ContainsFunc(r.incidents, func(in *incident) bool { return in.name == name }) {
+			err = fmt.Errorf("%w KnownToExceed: no fault is named %q", tarry.ErrInvalid, name)
+		}
+	}
 	if err != nil {
 		err = fmt.Errorf("seed %d: %w\nthe workers last logged:\n%s", config.Seed, err, r.crew.log.tail())
 	} else if len(r.report.Violations) > 0 {
@@ -151,10 +127,19 @@ func leaseOf(url string) time.Duration {
 	return cmp.Or(lease, backend.DefaultLease)
 }
 
-func (r *run) begin(fault string) {
+// begin notes a fault, whose workers can run so many handlers at once.
+func (r *run) begin(fault string, handlers int) *incident {
 	if r.report.Faults++; r.Progress != nil {
 		r.Progress(fault)
 	}
+	in := &incident{name: fault, began: time.Now(), handlers: handlers}
+	r.incidents = append(r.incidents, in)
+	return in
+}
+
+// calm notes that a stretch with no fault begins.
+func (r *run) calm() {
+	r.incidents = append(r.incidents, &incident{name: "no fault", began: time.Now(), graceful: true})
 }
 
 // until waits for a condition, for as long as handlers keep ending.

@@ -5,12 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry"
 )
+
+const clock = "15:04:05.000000"
 
 // A kind is what an event is.
 type kind string
@@ -28,6 +29,7 @@ type event struct {
 	Kind    kind
 	ID      string
 	Version int
+	Called  time.Time // when a Schedule began
 	Time    time.Time
 	Due     time.Time
 	Attempt int
@@ -38,7 +40,6 @@ type event struct {
 }
 
 func (e event) String() string {
-	const clock = "15:04:05.000000"
 	text := fmt.Sprintf("%s %s v%d due %s", e.Time.Format(clock), e.Kind, e.Version, e.Due.Format(clock))
 	if e.Kind == started || e.Kind == ended {
 		return fmt.Sprintf("%s, attempt %d in process %d", text, e.Attempt, e.Worker)
@@ -86,7 +87,11 @@ func (h *history) failedCalls() int {
 func (h *history) starts(id string) []event {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(h.events[id]), func(e event) bool { return e.Kind != started })
+	return startsIn(h.events[id])
+}
+
+func startsIn(events []event) []event {
+	return slices.DeleteFunc(slices.Clone(events), func(e event) bool { return e.Kind != started })
 }
 
 // settled returns a function that reports whether every task that must run has.
@@ -97,31 +102,7 @@ func (h *history) settled() func() bool {
 	return func() bool {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		ids = slices.DeleteFunc(ids, func(id string) bool { return !isOwed(h.events[id]) })
+		ids = slices.DeleteFunc(ids, func(id string) bool { return judgeLoss(h.events[id]) != lost })
 		return len(ids) == 0
-	}
-}
-
-func (h *history) judge(report *Report, has tarry.Capabilities) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(h.events)) {
-		events := h.events[id]
-		slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
-		report.Tasks++
-		report.Repeated += repeats(events)
-		note := func(broken bool, count *int, what string) {
-			if broken {
-				*count++
-				lines := []string{fmt.Sprintf("%q %s:", id, what)}
-				for _, e := range events {
-					lines = append(lines, e.String())
-				}
-				report.Violations = append(report.Violations, strings.Join(lines, "\n\t"))
-			}
-		}
-		note(ranEarly(events), &report.Early, "started early")
-		note(isOwed(events), &report.Lost, "was lost")
-		note(ranAfterCancel(events, has), &report.RanAfterCancel, "ran after it was cancelled or replaced")
 	}
 }

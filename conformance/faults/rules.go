@@ -9,6 +9,22 @@ import (
 
 // The rules each judge the events of one ID.
 
+// A verdict is what a rule makes of them: that it was kept, broken, or would have
+// been broken but for an excuse, which [Excused] describes.
+type verdict int
+
+const (
+	kept verdict = iota
+	lost
+	ranAfterCancel
+	unacknowledged
+	overtaken
+	cancelUnanswered
+	cancelledRunning
+	storedLate
+	cancelLate
+)
+
 // ranEarly goes by the time that was asked for, and by the one delivered.
 func ranEarly(events []event) bool {
 	return slices.ContainsFunc(events, func(start event) bool {
@@ -18,58 +34,113 @@ func ranEarly(events []event) bool {
 	})
 }
 
-// isOwed reports whether the last version was acknowledged, cannot have been
-// cancelled, and has not been run to its end.
-func isOwed(events []event) bool {
-	version, owed := 0, false
+// judgeLoss says whether the last version was cancelled or run to its end.
+func judgeLoss(events []event) verdict {
+	var put, cancel event
 	for _, e := range events {
-		switch {
-		case e.Kind == scheduled:
-			version, owed = e.Version, e.err == nil || owed && e.Version == version
-		case e.Kind == cancelled && !errors.Is(e.err, tarry.ErrNotFound):
-			return false
+		switch e.Kind {
+		case scheduled:
+			put = e
+		case cancelled:
+			cancel = e
 		}
 	}
 	// A call with no answer may take effect later, and replace the last version.
-	mayBeLast := func(v int) bool {
-		return v == version || slices.ContainsFunc(events, func(e event) bool { return e.Kind == scheduled && e.Version == v && e.isUnknown() })
+	landedLast := func(e event) bool {
+		return e.Kind == started && e.Version != put.Version && e.Time.After(put.Called) &&
+			unanswered(events, e.Version) > 0 && hasEnded(events, e.Version)
 	}
-	return owed && !slices.ContainsFunc(events, func(e event) bool { return e.Kind == ended && mayBeLast(e.Version) })
+	switch {
+	case hasEnded(events, put.Version), cancel.Kind == cancelled && cancel.err == nil:
+		return kept
+	case errors.Is(cancel.err, tarry.ErrRunning):
+		return cancelledRunning
+	case cancel.isUnknown():
+		return cancelUnanswered
+	case put.Kind != scheduled || put.err != nil:
+		return unacknowledged
+	case slices.ContainsFunc(events, landedLast):
+		return overtaken
+	}
+	return lost
 }
 
-// ranAfterCancel reports whether a version started after a Cancel or a
-// replacement that the contract says wins. Its events are in order of time.
-func ranAfterCancel(events []event, has tarry.Capabilities) bool {
-	for i, first := range events {
-		if first.Kind != scheduled {
+// judgeCancel says whether a version started after a Cancel or a replacement that
+// the contract says wins. Its events are in order of time.
+func judgeCancel(events []event, has tarry.Capabilities) verdict {
+	found := kept
+	for i, put := range events {
+		if put.Kind != scheduled || put.err != nil {
 			continue
 		}
-		if first.isUnknown() {
-			return false // it may be stored after anything that follows
-		}
-		beaten := false
+		opposed, beaten := false, false
 		for _, e := range events[i+1:] {
-			switch inTime := e.Time.Before(first.Due); {
-			case e.Kind == started && e.Version == first.Version && beaten:
-				return true
-			case e.Kind == cancelled && e.err == nil:
-				beaten = beaten || has.Cancel && inTime || has.ExactCancel
-			case e.Kind == scheduled && e.err == nil:
-				beaten = beaten || has.Replace && inTime
+			switch inTime := e.Time.Before(put.Due); {
+			case e.Kind == cancelled:
+				opposed, beaten = true, beaten || e.err == nil && (has.Cancel && inTime || has.ExactCancel)
+			case e.Kind == scheduled && e.Version != put.Version:
+				opposed, beaten = true, beaten || e.err == nil && has.Replace && inTime
+			case e.Kind != started || e.Version != put.Version || !opposed:
+			case !beaten:
+				found = cancelLate
+			case unanswered(events, put.Version) > 0:
+				found = storedLate
+			default:
+				return ranAfterCancel
 			}
 		}
 	}
-	return false
+	return found
 }
 
-// repeats counts starts beyond those that each version's handler asks for.
-func repeats(events []event) (n int) {
-	starts := map[int]int{}
+// A repeat is a start that no handler asked for.
+type repeat struct{ put, previous, start event }
+
+// repeatsOf returns the repeats that only a fault can explain, and counts those
+// that the workload's own calls do. Its events are in order of time.
+func repeatsOf(events []event) (repeats []repeat, resent int) {
+	type progress struct {
+		put, last       event
+		failed, retried bool
+		resent          int
+	}
+	versions := map[int]progress{}
 	for _, e := range events {
-		if e.Kind != started {
-			continue
+		v := versions[e.Version]
+		if e.Kind == scheduled && v.put.Kind == "" {
+			v.put = e
 		}
-		if starts[e.Version]++; starts[e.Version] > 2 || starts[e.Version] == 2 && !e.Retried {
+		if e.Kind == started {
+			// Each call with no answer may have stored a copy, with its own retry.
+			spare := unanswered(events, e.Version)
+			if e.Retried {
+				spare *= 2
+			}
+			switch {
+			case v.last.Kind == "":
+			case v.failed && !v.retried && e.Attempt > 1:
+				v.retried = true
+			case v.resent < spare:
+				v.resent++
+				resent++
+			default:
+				repeats = append(repeats, repeat{put: v.put, previous: v.last, start: e})
+			}
+			v.last, v.failed = e, v.failed || e.Retried && e.Attempt == 1
+		}
+		versions[e.Version] = v
+	}
+	return repeats, resent
+}
+
+func hasEnded(events []event, version int) bool {
+	return slices.ContainsFunc(events, func(e event) bool { return e.Kind == ended && e.Version == version })
+}
+
+// unanswered counts a version's calls of Schedule that had no answer.
+func unanswered(events []event, version int) (n int) {
+	for _, e := range events {
+		if e.Kind == scheduled && e.Version == version && e.isUnknown() {
 			n++
 		}
 	}

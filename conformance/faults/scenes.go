@@ -35,7 +35,7 @@ func (r *run) scenes(ctx context.Context) error {
 		if err := r.runOne(ctx, sceneQueue, "before "+scene.name); err != nil {
 			return err
 		}
-		r.begin(scene.name)
+		in := r.begin(scene.name, 1)
 		if err := r.schedule(ctx, sceneQueue, scene.name, scene.delay, script{Version: 1, Work: scene.work}); err != nil {
 			return err
 		}
@@ -46,6 +46,7 @@ func (r *run) scenes(ctx context.Context) error {
 		}
 		killed := time.Now()
 		p.kill()
+		in.mended = time.Now()
 		var hireErr error
 		if p, hireErr = r.crew.hire(sceneQueue); err != nil || hireErr != nil {
 			return errors.Join(err, hireErr)
@@ -72,7 +73,7 @@ func (r *run) runOne(ctx context.Context, queue, id string) error {
 // must end dead, and elsewhere it must still be there for a worker that survives.
 func (r *run) poison(ctx context.Context) error {
 	const id, maxKills = "poison", 10
-	r.begin("a handler that always kills its process")
+	in := r.begin("a handler that always kills its process", 1)
 	if err := r.schedule(ctx, poisonQueue, id, 0, script{Version: 1, Poison: true}); err != nil {
 		return err
 	}
@@ -93,6 +94,7 @@ func (r *run) poison(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		in.mended = time.Now()
 		if !p.hasExited() {
 			p.kill()
 			break

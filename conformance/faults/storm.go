@@ -24,6 +24,7 @@ func (r *run) storm(ctx context.Context) error {
 	if err := team.fill(); err != nil {
 		return err
 	}
+	r.calm()
 	stop, loaded := make(chan struct{}), make(chan error, 1)
 	go func() { loaded <- r.load(ctx, stop) }()
 	err = r.rounds(ctx, team, witness)
@@ -76,7 +77,8 @@ func (r *run) awaitRecovery(ctx context.Context) error {
 }
 
 func (r *run) inflict(ctx context.Context, fault Fault) error {
-	r.begin(fault.Name)
+	in := r.begin(fault.Name, (teamSize+1)*concurrency) // the witness too
+	defer func() { in.mended = time.Now() }()
 	failedBefore := r.history.failedCalls()
 	if err := fault.Begin(ctx); err != nil || fault.End == nil {
 		return err
@@ -90,10 +92,12 @@ func (r *run) inflict(ctx context.Context, fault Fault) error {
 	return errors.Join(err, fault.End(context.WithoutCancel(ctx)))
 }
 
-// A team is the three workers that share the storm's queue.
+const teamSize = 3
+
+// A team is the workers that share the storm's queue.
 type team struct {
 	*run
-	workers [3]*process
+	workers [teamSize]*process
 }
 
 // fill replaces workers that have ended. One that starts in an outage fails to
@@ -107,7 +111,15 @@ func (t *team) fill() (err error) {
 	return err
 }
 
-func (t *team) pick() *process { return t.workers[t.random.IntN(len(t.workers))] }
+// current returns the incident that is under way.
+func (t *team) current() *incident { return t.incidents[len(t.incidents)-1] }
+
+// pick chooses the one worker that the current incident strikes.
+func (t *team) pick() *process {
+	p, in := t.workers[t.random.IntN(len(t.workers))], t.current()
+	in.workers, in.handlers = []int{p.Pid}, concurrency
+	return p
+}
 
 func (t *team) faults() []Fault {
 	return []Fault{
@@ -129,7 +141,10 @@ func (t *team) faults() []Fault {
 }
 
 func (t *team) restartEach(ctx context.Context) error {
+	in := t.current()
+	in.graceful = true
 	for _, p := range t.workers {
+		in.workers = append(in.workers, p.Pid)
 		_ = p.Signal(syscall.SIGTERM) // it may have ended already
 		stopping, cancel := context.WithTimeout(ctx, patience)
 		err := t.until(stopping, "a worker to drain", p.hasExited)

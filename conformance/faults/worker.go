@@ -25,6 +25,9 @@ const (
 	curedVariable = "TARRY_FAULTS_CURED" // it survives poison
 )
 
+// concurrency is how many handlers a worker runs at once.
+const concurrency = 64
+
 // A script is a task's payload, and tells its handler what to do.
 type script struct {
 	Version   int
@@ -98,6 +101,6 @@ func serve(url, queue string) error {
 		e.Kind, e.Time = ended, time.Now()
 		write(line{Event: &e})
 		return nil
-	}, tarry.MaxAttempts(attempts), tarry.Backoff(func(int) time.Duration { return 200 * time.Millisecond }))
+	}, tarry.Concurrency(concurrency), tarry.MaxAttempts(attempts), tarry.Backoff(func(int) time.Duration { return 200 * time.Millisecond }))
 	return errors.Join(err, s.Close())
 }

@@ -25,19 +25,36 @@ func (r *run) schedule(ctx context.Context, queue, id string, delay time.Duratio
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var last error
+	var storedBefore int64 // as of the last failure
 	timeout := callTimeout
-	err = retry.Outage.While(ctx, func(error) bool { return true }, func() error {
+	try := func() error {
 		call, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		timeout *= 2 // or on a slow machine the repeats alone would keep it too busy
-		failedBefore := last != nil
-		if _, last = r.scheduler.Schedule(call, task); last != nil && !failedBefore {
-			r.unstored.Add(1)
-		} else if last == nil && failedBefore {
-			r.unstored.Add(-1)
+		called := time.Now()
+		if _, last = r.scheduler.Schedule(call, task); last == nil {
+			r.stored.Add(1)
 		}
-		r.history.add(event{Kind: scheduled, ID: id, Version: s.Version, Time: time.Now(), Due: task.At, err: last})
+		storedBefore = r.stored.Load()
+		r.history.add(event{Kind: scheduled, ID: id, Version: s.Version, Called: called, Time: time.Now(), Due: task.At, err: last})
 		return last
+	}
+	if try() == nil {
+		return nil
+	}
+	r.unstored.Add(1)
+	defer r.unstored.Add(-1)
+	// Any call that fails may have stored a copy. So until some call succeeds, one
+	// task tries again and the others wait for it.
+	always := func(error) bool { return true }
+	err = retry.Outage.While(ctx, always, func() error {
+		r.resending.Lock()
+		if r.stored.Load() == storedBefore {
+			defer r.resending.Unlock()
+			return retry.Outage.While(ctx, always, try)
+		}
+		r.resending.Unlock()
+		return try()
 	})
 	if err != nil {
 		return fmt.Errorf("cannot schedule %q: %w", id, last)

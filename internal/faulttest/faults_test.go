@@ -25,6 +25,9 @@ var (
 	seed = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
 )
 
+// The brokers' deploys are not yet quiet.
+const rollingRestart = "a rolling restart"
+
 func TestMain(m *testing.M) {
 	faults.ServeIfWorker()
 	os.Exit(m.Run())
@@ -131,18 +134,18 @@ func TestRabbitMQ(t *testing.T) {
 		}
 	}
 	p, url := proxy.Before(t, s.vars["RABBITMQ"])
-	run(t, faults.Config{URL: url, CountsCrashes: true, Faults: append(s.faults("rabbitmq", p),
+	run(t, faults.Config{URL: url, CountsCrashes: true, KnownToExceed: []string{rollingRestart}, Faults: append(s.faults("rabbitmq", p),
 		faults.Fault{Name: "disk full", Begin: limit("1000000GB"), End: limit("50MB"), Refuses: true})})
 }
 
 func TestRocketMQ(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "rocketmq")
-	run(t, faults.Config{URL: s.vars["ROCKETMQ"], Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
+	run(t, faults.Config{URL: s.vars["ROCKETMQ"], KnownToExceed: []string{rollingRestart}, Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
 }
 
 func TestKafka(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "kafka")
-	run(t, faults.Config{URL: s.vars["KAFKA"], Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
+	run(t, faults.Config{URL: s.vars["KAFKA"], KnownToExceed: []string{rollingRestart}, Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
 }

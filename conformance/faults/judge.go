@@ -1,0 +1,95 @@
+package faults
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry"
+)
+
+// A judge holds a history against the contract.
+type judge struct {
+	has       tarry.Capabilities
+	lease     time.Duration
+	incidents []*incident // in order, and at least one
+	exceeds   []string    // see Config.KnownToExceed
+}
+
+func (j judge) fill(report *Report, h *history) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	counts := map[verdict]*int{
+		lost:             &report.Lost,
+		ranAfterCancel:   &report.RanAfterCancel,
+		unacknowledged:   &report.Excused.Unacknowledged,
+		overtaken:        &report.Excused.Overtaken,
+		cancelUnanswered: &report.Excused.CancelUnanswered,
+		cancelledRunning: &report.Excused.CancelledRunning,
+		storedLate:       &report.Excused.StoredLate,
+		cancelLate:       &report.Excused.CancelLate,
+	}
+	violations := map[verdict]string{lost: "was lost", ranAfterCancel: "ran after it was cancelled or replaced"}
+	var starts []event
+	blamed := map[*incident][]string{} // an ID for each repeat
+	for _, id := range slices.Sorted(maps.Keys(h.events)) {
+		events := h.events[id]
+		slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
+		report.Tasks++
+		if ranEarly(events) {
+			report.Early++
+			report.Violations = append(report.Violations, describe(events, "started early"))
+		}
+		for _, v := range []verdict{judgeLoss(events), judgeCancel(events, j.has)} {
+			if v != kept {
+				*counts[v]++
+			}
+			if what, ok := violations[v]; ok {
+				report.Violations = append(report.Violations, describe(events, what))
+			}
+		}
+		repeats, resent := repeatsOf(events)
+		report.Repeated += len(repeats) + resent
+		report.Resent += resent
+		for _, r := range repeats {
+			cause := blame(j.incidents, r, !j.has.ExactCancel)
+			blamed[cause] = append(blamed[cause], id)
+		}
+		starts = append(starts, startsIn(events)...)
+	}
+
+	for _, in := range j.incidents {
+		ids, bound := blamed[in], in.bound(starts, j.lease)
+		sum := report.repeatsOf(in.name)
+		sum.Times++
+		sum.Repeated += len(ids)
+		sum.Bound += bound
+		if len(ids) <= bound {
+			continue
+		}
+		sum.Exceeded++
+		if !slices.Contains(j.exceeds, in.name) {
+			report.Violations = append(report.Violations, describe(h.events[ids[0]], fmt.Sprintf(
+				"is one of %d repeats after %s, from %s to %s, which allows %d",
+				len(ids), in.name, in.began.Format(clock), in.mended.Format(clock), bound)))
+		}
+	}
+}
+
+func (r *Report) repeatsOf(fault string) *Repeats {
+	i := slices.IndexFunc(r.ByFault, func(f Repeats) bool { return f.Fault == fault })
+	if i < 0 {
+		i, r.ByFault = len(r.ByFault), append(r.ByFault, Repeats{Fault: fault})
+	}
+	return &r.ByFault[i]
+}
+
+func describe(events []event, what string) string {
+	lines := []string{fmt.Sprintf("%q %s:", events[0].ID, what)}
+	for _, e := range events {
+		lines = append(lines, e.String())
+	}
+	return strings.Join(lines, "\n\t")
+}
