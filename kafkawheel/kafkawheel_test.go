@@ -143,8 +143,8 @@ func TestReplayOfACompactedLog(t *testing.T) {
 	overdue := tarrytest.ScheduleMany(t, s, 20, tarry.Task{At: time.Now().Add(-time.Hour)})
 	f.compactTo(23)
 	w = f.restart(time.Now())
-	if tarrytest.ExpectOnce(t, overdue, w); w.Distinct() != len(overdue)+1 {
-		t.Errorf("%d tasks ran after the restart, want only the overdue ones", w.Distinct()-1)
+	if repeats := tarrytest.AwaitAll(t, overdue, w); repeats > 0 || w.Distinct() != len(overdue)+1 {
+		t.Errorf("%d tasks ran after the restart, with %d repeats; want only the overdue ones, once", w.Distinct()-1, repeats)
 	}
 }
 

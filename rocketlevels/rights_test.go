@@ -50,7 +50,7 @@ func newTenant(t *testing.T) *tenant {
 func (n *tenant) run(t *testing.T, namespace, script string) {
 	for command := range strings.Lines(script) {
 		var out []byte
-		for tries := 0; tries == 0 || tries < 3 && bytes.Contains(out, []byte("RemotingTimeoutException")); tries++ {
+		for tries := 0; tries == 0 || tries < 5 && bytes.Contains(out, []byte("RemotingTimeoutException")); tries++ {
 			cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
 			cmd.Env = append(slices.Clone(n.env), "NS="+namespace)
 			out, _ = cmd.CombinedOutput()
