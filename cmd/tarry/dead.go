@@ -58,14 +58,15 @@ func (a *app) deadAction(verb, done, short string, act func(context.Context, tar
 			for some := range slices.Chunk(chosen, pageSize) {
 				err := act(ctx, s, some...)
 				each, _ := errors.AsType[*tarry.BatchError](err)
+				if err != nil && err != error(each) { //nolint:errorlint // what wraps the batch's errors has more to say
+					errs = append(errs, err)
+				}
 				for i, t := range some {
 					switch {
 					case each != nil && each.Errs[i] != nil:
 						errs = append(errs, fmt.Errorf("%w: %q stays dead", each.Errs[i], t.ID))
 					case each != nil || err == nil:
 						errs = append(errs, addRow(results, deadView(t, done), t.ID, t.Key, done))
-					case i == 0:
-						errs = append(errs, err)
 					}
 				}
 			}
