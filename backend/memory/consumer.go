@@ -62,7 +62,8 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 			c.store.put(c.queue, o.Record)
 		case backend.Dead:
 			c.queue.remove(o.ID)
-			c.queue.dead = append(c.queue.dead, backend.DeadRecord{Record: o.Record, Key: fmt.Sprintf("%012d", o.Token), Reason: o.Reason, DiedAt: time.Now()})
+			c.store.lastToken++ // so the keys are in order
+			c.queue.dead = append(c.queue.dead, backend.DeadRecord{Record: o.Record, Key: fmt.Sprintf("%012d", c.store.lastToken), Reason: o.Reason, DiedAt: time.Now()})
 		case backend.Extend: // claims here never run out
 		}
 	}

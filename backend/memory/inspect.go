@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sort"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/paging"
 )
 
 func (s *store) Queues(context.Context) (names []string, _ error) {
@@ -61,7 +61,9 @@ func (s *store) List(_ context.Context, queue string, after backend.Cursor, limi
 func (s *store) ListDead(_ context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	found := paging.Dead(slices.Clone(s.queue(queue).dead), after, limit)
+	dead := s.queue(queue).dead
+	dead = dead[sort.Search(len(dead), func(i int) bool { return dead[i].Key > after }):]
+	found := slices.Clone(dead[:min(limit, len(dead))])
 	for i := range found {
 		found[i].Record = found[i].Clone()
 	}
