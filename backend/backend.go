@@ -81,6 +81,8 @@ type Consumer interface {
 
 	// Close stops the consumer within a few seconds, even in an outage.
 	// Unsettled claims return to the queue, at once or when their leases end.
+	// A Settle after Close may fail or do nothing, but must not touch a task that
+	// another consumer has taken.
 	Close() error
 }
 
