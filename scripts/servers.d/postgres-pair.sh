@@ -9,7 +9,7 @@ start_postgres_pair() {
 	launch_node "$first"
 	set_roles "$first" $((first + 1))
 	rejoin
-	publish POSTGRES_PAIR "postgres://tarry:$password@127.0.0.1:$first,127.0.0.1:$((first + 1))/postgres?sslmode=disable&target_session_attrs=read-write"
+	publish POSTGRES_PAIR "postgres://tarry:$password@127.0.0.1:$first,127.0.0.1:$((first + 1))/postgres?sslmode=disable"
 }
 
 # set_roles PRIMARY_PORT STANDBY_PORT
