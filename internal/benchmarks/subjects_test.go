@@ -14,15 +14,20 @@ func TestMain(m *testing.M) { tarrytest.Main(m, tarrytest.RocketMQLeaks()...) }
 func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {
 	for _, name := range names {
 		b.Run(name, func(b *testing.B) {
-			url := "sqlite:" + filepath.Join(b.TempDir(), "tasks.db")
-			if name != "sqlite" {
-				url = tarrytest.Server(b, name)
-			}
-			url, _ = tarrytest.Isolate(b, url)
-			benchmark(b, url)
+			benchmark(b, isolated(b, name))
 			b.ReportMetric(0, "ns/op") // the time is the workload's, and says nothing
 		})
 	}
+}
+
+// isolated returns the URL of a new namespace on the named backend.
+func isolated(b *testing.B, name string) string {
+	url := "sqlite:" + filepath.Join(b.TempDir(), "tasks.db")
+	if name != "sqlite" {
+		url = tarrytest.Server(b, name)
+	}
+	url, _ = tarrytest.Isolate(b, url)
+	return url
 }
 
 var stores = []string{"sqlite", "postgres", "mysql", "redis"}
