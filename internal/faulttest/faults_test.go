@@ -25,7 +25,7 @@ var (
 	seed = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
 )
 
-// The brokers' deploys are not yet quiet.
+// On RocketMQ and Kafka, a worker that joins or leaves still repeats tasks.
 const rollingRestart = "a rolling restart"
 
 func TestMain(m *testing.M) {
@@ -134,7 +134,7 @@ func TestRabbitMQ(t *testing.T) {
 		}
 	}
 	p, url := proxy.Before(t, s.vars["RABBITMQ"])
-	run(t, faults.Config{URL: url, CountsCrashes: true, KnownToExceed: []string{rollingRestart}, Faults: append(s.faults("rabbitmq", p),
+	run(t, faults.Config{URL: url, CountsCrashes: true, Faults: append(s.faults("rabbitmq", p),
 		faults.Fault{Name: "disk full", Begin: limit("1000000GB"), End: limit("50MB"), Refuses: true})})
 }
 
