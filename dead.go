@@ -69,9 +69,6 @@ func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
 			revived = append(revived, dead)
 		}
 	}
-	// The tasks will run even if the caller has given up, so they must not stay listed.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	defer cancel()
 	if err := Discard(ctx, s, revived...); err != nil {
 		return &undiscardedError{batch: &BatchError{Errs: errs}, revived: len(revived), cause: err}
 	}

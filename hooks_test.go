@@ -20,7 +20,7 @@ type panickyLog struct{ slog.Handler }
 
 func (panickyLog) Enabled(context.Context, slog.Level) bool  { return true }
 func (panickyLog) Handle(context.Context, slog.Record) error { panic("the log is broken") }
-func (l panickyLog) WithAttrs([]slog.Attr) slog.Handler      { return l }
+func (panickyLog) WithAttrs([]slog.Attr) slog.Handler        { panic("the log is broken") }
 
 func TestABrokenFunctionOfTheUsersLosesNoTask(t *testing.T) {
 	for name, c := range map[string]struct {

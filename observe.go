@@ -22,7 +22,8 @@ type Observer struct {
 
 	// Attempt is called just before each handler. It returns the handler's
 	// context, and a function to call with what the worker makes of its result.
-	// For a retry or a snooze, that call waits for the backend's first answer.
+	// For a retry or a snooze, that call waits for the backend's first answer,
+	// and so may come after the next attempt has begun.
 	Attempt func(ctx context.Context, d Delivery) (context.Context, func(Outcome, error))
 
 	// Dead is called for each task that dies, even if no handler ran.

@@ -82,11 +82,13 @@ func TestARefusedOutcomeIsReportedAndGivenUp(t *testing.T) {
 func TestALockedTaskKeepsItsClaimOnlyWhileItIsSeenLocked(t *testing.T) {
 	const lease, grace = 16 * time.Second, 2 * time.Second
 	synctest.Test(t, func(t *testing.T) {
+		var failedOnce atomic.Bool
 		cutOff := time.Now().Add(time.Minute)
 		b := withLeases(lease)
 		b.info.LockGrace = grace
 		b.settle = func(o backend.Outcome) error {
-			if o.Action == backend.Extend && time.Now().Before(cutOff) {
+			// One renewal fails, long after the lease has run out.
+			if left := time.Until(cutOff); o.Action == backend.Extend && left > 0 && (left > 20*time.Second || !failedOnce.CompareAndSwap(false, true)) {
 				return backend.ErrLocked
 			}
 			return errFault
@@ -136,5 +138,23 @@ func TestOneCallersTaskFailsNoOthers(t *testing.T) {
 			}
 			calling.Wait()
 		})
+	}
+}
+
+func TestABatchIsRefusedOnlyForItsBadTasks(t *testing.T) {
+	for bad, mostCalls := range map[int]int{100: 300, 1500: 40} {
+		calls := 0
+		b := newRigged()
+		b.put = func(_ context.Context, records []backend.Record) error {
+			if calls++; slices.ContainsFunc(records, func(r backend.Record) bool { return len(r.Payload) > 0 }) {
+				return errRefused
+			}
+			return nil
+		}
+		tasks := append(slices.Repeat([]tarry.Task{{Payload: []byte("bad")}}, bad), make([]tarry.Task, 1500-bad)...)
+		_, err := tarrytest.New(t, b).ScheduleBatch(t.Context(), tasks)
+		if batch, ok := errors.AsType[*tarry.BatchError](err); !ok || len(batch.Unwrap()) != bad || calls > mostCalls {
+			t.Errorf("with %d bad tasks: got %v after %d calls, want at most %d", bad, err, calls, mostCalls)
+		}
 	}
 }

@@ -107,6 +107,7 @@ type Outcome struct {
 	// OnStale, if not nil, is for Settle to call before it returns, if it finds
 	// that the claim no longer holds its task. That is how the engine learns
 	// that a retry will not come. A driver that cannot tell need not call it.
+	// For an Extend, it is called only if another worker has taken the task over.
 	OnStale func()
 }
 

@@ -36,6 +36,8 @@ func (a *attempt) judge() {
 		a.outcome = backend.Outcome{Claim: c, Action: backend.Done}
 		return
 	}
+	// This stands if one of the user's functions below does not return.
+	a.retry(c.Attempt+1, DefaultBackoff.After(c.Attempt))
 	switch snooze, permanent := a.request(); {
 	case snooze != nil && !permanent:
 		a.retry(c.Attempt, snooze.Delay)
@@ -45,7 +47,6 @@ func (a *attempt) judge() {
 	case permanent || c.Attempt >= a.MaxAttempts:
 		a.bury(a.err)
 	default:
-		a.retry(c.Attempt+1, DefaultBackoff.After(c.Attempt))
 		defer a.logPanic("Backoff")
 		a.retry(c.Attempt+1, a.Backoff(c.Attempt))
 	}

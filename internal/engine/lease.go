@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -12,7 +13,8 @@ import (
 
 // A lease is lost only by running out, so the worker learns of a loss from its
 // own clock. That works while the server cannot be reached, and it does not
-// take a task that was cancelled or replaced while it ran for a lost one.
+// take a task that was cancelled or replaced while it ran for a lost one. Only for
+// a claim that a lock has kept past its lease does it ask the driver as well.
 
 var errClaimLost = errors.New("tarry: the claim on the task was lost")
 
@@ -30,11 +32,17 @@ func (w *worker) leaseLeft(j *job, now time.Time) time.Duration {
 // isLost reports whether another worker may have j. The caller holds w.mu.
 func (w *worker) isLost(j *job, now time.Time) bool {
 	if w.info.Lease > 0 && !j.lapsed {
-		if j.lapsed = w.leaseLeft(j, now) <= 0; j.lapsed && j.cancel != nil {
-			j.cancel(errClaimLost)
+		if w.leaseLeft(j, now) <= 0 {
+			j.lapse()
 		}
 	}
 	return j.lapsed || isClosed(j.claim.Lost)
+}
+
+func (j *job) lapse() {
+	if j.lapsed = true; j.cancel != nil {
+		j.cancel(errClaimLost)
+	}
 }
 
 // expireLeases cancels each handler as its lease runs out, until ctx ends.
@@ -56,15 +64,11 @@ func (w *worker) expireLeases(ctx context.Context) {
 // not queue behind other outcomes, and short tasks never need it.
 func (w *worker) renewLeases(ctx context.Context) {
 	var size batchSize
-	for pause := w.info.Lease / 8; retry.Sleep(ctx, pause) == nil; {
-		pause = w.info.Lease / 8
+	for retry.Sleep(ctx, w.renewalPause()) == nil {
 		for jobs := w.ageingLeases(); len(jobs) > 0; {
 			some := jobs[:min(len(jobs), size.get())]
 			jobs = jobs[len(some):]
 			errs := bisect(some, isRefused, func(jobs []*job) []error { return w.renew(ctx, jobs) })
-			if w.info.LockGrace > 0 && slices.ContainsFunc(errs, isLocked) {
-				pause = min(pause, w.info.LockGrace/8)
-			}
 			var fault error
 			if i := slices.IndexFunc(errs, func(err error) bool { return err != nil && !isLocked(err) }); i >= 0 {
 				fault = errs[i]
@@ -82,11 +86,31 @@ func (w *worker) renewLeases(ctx context.Context) {
 	}
 }
 
+// renewalPause is shorter while a task that was locked is yet to be renewed.
+func (w *worker) renewalPause() time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for j := range w.jobs {
+		if w.info.LockGrace > 0 && j.wasLocked() && !j.lapsed {
+			return min(w.info.Lease, w.info.LockGrace) / 8
+		}
+	}
+	return w.info.Lease / 8
+}
+
+func (j *job) wasLocked() bool { return j.seenLocked.After(j.since) }
+
 func (w *worker) renew(ctx context.Context, jobs []*job) []error {
 	outcomes := make([]backend.Outcome, len(jobs))
+	takenOver := make([]atomic.Bool, len(jobs))
+	w.mu.Lock()
 	for i, j := range jobs {
 		outcomes[i] = backend.Outcome{Claim: j.claim, Action: backend.Extend}
+		if j.wasLocked() && time.Since(j.since) >= w.info.Lease {
+			outcomes[i].OnStale = func() { takenOver[i].Store(true) }
+		}
 	}
+	w.mu.Unlock()
 	// A stalled call must leave time for another.
 	ctx, cancel := context.WithTimeout(ctx, w.info.Lease/3)
 	defer cancel()
@@ -99,6 +123,8 @@ func (w *worker) renew(ctx context.Context, jobs []*job) []error {
 	for i, j := range jobs {
 		switch {
 		case w.isLost(j, now):
+		case takenOver[i].Load():
+			j.lapse()
 		case errs[i] == nil:
 			j.since = sent
 		case isLocked(errs[i]):

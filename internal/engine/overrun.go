@@ -15,6 +15,12 @@ func (w *worker) watchOverruns(in time.Duration) {
 func (w *worker) overrunLimit() time.Duration { return max(w.Timeout, w.Timeout+cancelWait) }
 
 func (w *worker) logOverruns() {
+	for _, id := range w.newOverruns() {
+		w.logger.Warn("tarry: an attempt has outlasted its Timeout, and keeps its task until it returns", "id", id, "timeout", w.Timeout)
+	}
+}
+
+func (w *worker) newOverruns() (ids []string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.overruns = nil
@@ -25,7 +31,7 @@ func (w *worker) logOverruns() {
 		}
 		left := w.overrunLimit() - time.Since(j.started)
 		if j.overran = left <= 0; j.overran {
-			w.logger.Warn("tarry: a handler has outlasted its Timeout, and keeps its task until it returns", "id", j.claim.ID, "timeout", w.Timeout)
+			ids = append(ids, j.claim.ID)
 		} else if next == 0 || left < next {
 			next = left
 		}
@@ -33,6 +39,7 @@ func (w *worker) logOverruns() {
 	if next > 0 {
 		w.watchOverruns(next)
 	}
+	return ids
 }
 
 func (w *worker) stopWatchingOverruns() {

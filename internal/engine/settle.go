@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -62,24 +63,29 @@ func (w *worker) record(ctx context.Context, items []settlement) {
 // batch that fails is halved at once, and one that fails alone goes to the back.
 func (w *worker) recordAgain(ctx context.Context, size batchSize) {
 	trouble := outage{logger: w.logger, doing: "settling"}
-	var left, skipped []settlement
+	var front, back []settlement
 	for lockWaits := 0; ; {
-		items := w.nextUnrecorded(ctx, left, skipped, size.get())
-		if len(items) == 0 {
+		n := size.get()
+		if ctx.Err() != nil {
+			n = math.MaxInt
+		}
+		items := w.nextUnrecorded(front, back, n)
+		if front, back = nil, nil; len(items) == 0 {
 			return
 		}
-		var err error
-		left, err = w.try(ctx, items)
-		size.adjust(len(items), err)
-		if skipped = nil; err != nil && len(items) > 1 {
+		if ctx.Err() != nil {
+			w.abandon(items)
 			continue
 		}
-		left, skipped = nil, left
-		switch {
+		left, err := w.try(ctx, items)
+		switch size.adjust(len(items), err); {
+		case err != nil && len(items) > 1:
+			front = left
 		case err != nil:
+			back = left
 			trouble.pause(ctx, err)
-		case len(skipped) > 0:
-			lockWaits++
+		case len(left) > 0:
+			back, lockWaits = left, lockWaits+1
 			_ = lockPace.Wait(ctx, lockWaits) // the next turn checks ctx
 		default:
 			trouble.end()
@@ -89,20 +95,20 @@ func (w *worker) recordAgain(ctx context.Context, size batchSize) {
 
 // nextUnrecorded puts outcomes back at the front and the back of the line, and
 // takes up to n from its front. When it returns none, its caller must stop.
-func (w *worker) nextUnrecorded(ctx context.Context, front, back []settlement, n int) []settlement {
+func (w *worker) nextUnrecorded(front, back []settlement, n int) []settlement {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	line := append(append(front, w.unrecorded...), back...)
-	if ctx.Err() != nil && len(line) > 0 {
-		w.logger.Warn("tarry: stopped with outcomes unrecorded; those tasks will run again", "tasks", len(line))
-		for i := range line {
-			line[i].tell(false)
-		}
-		line = nil
-	}
 	n = min(n, len(line))
 	w.unrecorded, w.retrying = line[n:], n > 0
 	return line[:n:n]
+}
+
+func (w *worker) abandon(items []settlement) {
+	w.logger.Warn("tarry: stopped with outcomes unrecorded; those tasks will run again", "tasks", len(items))
+	for i := range items {
+		items[i].tell(false)
+	}
 }
 
 // try makes one call, and returns the outcomes that need another. The error is
@@ -116,30 +122,45 @@ func (w *worker) try(ctx context.Context, items []settlement) (left []settlement
 			outcomes[i].OnStale = func() { stale[i].Store(true) }
 		}
 	}
-	errs := w.send(ctx, outcomes)
+	ended := make([]*job, 0, len(items))
+	for i, err := range w.send(ctx, outcomes) {
+		item := items[i]
+		switch {
+		case isLocked(err):
+			left = append(left, item)
+		case isRefused(err) && len(items) > 1: // nothing was written, so there is nothing to tell yet
+			left, fault = append(left, item), err
+		case err == nil || isRefused(err) && w.giveUp(&item, err):
+			w.tellEnd(&item, err == nil && stale[i].Load())
+			ended = append(ended, item.job)
+		default:
+			item.tell(false)
+			item.failed = true
+			left, fault = append(left, item), err
+		}
+	}
+	w.forget(ended)
+	return left, fault
+}
 
+func (w *worker) tellEnd(s *settlement, stale bool) {
+	if stale {
+		w.mu.Lock()
+		stale = !s.job.lapsed // or else its task has gone to another worker, and is not dropped
+		w.mu.Unlock()
+	}
+	if s.tell(stale); stale && s.outcome.Action == backend.Dead {
+		w.logger.Warn("tarry: dead task dropped; it was replaced or cancelled as it ran", "id", s.outcome.ID, "error", s.outcome.Reason)
+	}
+}
+
+func (w *worker) forget(jobs []*job) {
 	defer w.signalRoom()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for i, item := range items {
-		err := errs[i]
-		if isLocked(err) {
-			left = append(left, item)
-			continue
-		}
-		// A lapsed claim is stale too, but its task has gone to another worker.
-		dropped := err == nil && stale[i].Load() && !item.job.lapsed
-		if item.tell(dropped); dropped && item.outcome.Action == backend.Dead {
-			w.logger.Warn("tarry: dead task dropped; it was replaced or cancelled as it ran", "id", item.outcome.ID, "error", item.outcome.Reason)
-		}
-		if err == nil || len(items) == 1 && isRefused(err) && w.giveUp(&item, err) {
-			delete(w.jobs, item.job)
-			continue
-		}
-		item.failed = true
-		left, fault = append(left, item), err
+	for _, j := range jobs {
+		delete(w.jobs, j)
 	}
-	return left, fault
 }
 
 func (s *settlement) tell(dropped bool) {

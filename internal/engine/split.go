@@ -39,27 +39,40 @@ func mayBeAnothers(err error) bool { return isLocked(err) || isRefused(err) }
 // bisect makes a call, and makes it again for each half of the items whose errors
 // are suspect, until those are alone. It returns an error for each item.
 func bisect[T any](items []T, suspect func(error) bool, call func([]T) []error) []error {
-	// After so many refusals in a row, the cause is not in any one item.
-	const hopeless = 32
-	refusals := 0
-	var try func(items []T) []error
-	try = func(items []T) []error {
-		errs := call(items)
-		if refusals++; !isRefused(cmp.Or(errs...)) || slices.Contains(errs, nil) {
-			refusals = 0
-		}
-		if len(items) == 1 {
-			return errs
-		}
-		suspects := indexesOf(errs, suspect)
-		for half := range slices.Chunk(suspects, max(1, (len(suspects)+1)/2)) {
-			if refusals < hopeless {
-				callFor(half, items, errs, try)
-			}
-		}
-		return errs
+	errs := call(items)
+	if len(items) > 1 && !refusesAll(items, errs, call) {
+		splitSuspects(items, errs, suspect, call)
 	}
-	return try(items)
+	return errs
+}
+
+func splitSuspects[T any](items []T, errs []error, suspect func(error) bool, call func([]T) []error) {
+	suspects := indexesOf(errs, suspect)
+	for half := range slices.Chunk(suspects, max(1, (len(suspects)+1)/2)) {
+		callFor(half, items, errs, func(items []T) []error {
+			errs := call(items)
+			if len(items) > 1 {
+				splitSuspects(items, errs, suspect, call)
+			}
+			return errs
+		})
+	}
+}
+
+// refusesAll spares a large batch two calls for each item where the cause is in none
+// of them, as with a missing right. It tries a sample from all over the batch alone.
+func refusesAll[T any](items []T, errs []error, call func([]T) []error) bool {
+	const samples = 32
+	if len(items) <= samples || len(indexesOf(errs, isRefused)) < len(items) {
+		return false
+	}
+	for n := range samples {
+		i := n * (len(items) - 1) / (samples - 1)
+		if errs[i] = call(items[i : i+1])[0]; !isRefused(errs[i]) {
+			return false
+		}
+	}
+	return true
 }
 
 func indexesOf(errs []error, match func(error) bool) (indexes []int) {

@@ -30,8 +30,14 @@ func (h handler) Handle(ctx context.Context, r slog.Record) error {
 	return h.Handler.Handle(ctx, r)
 }
 
-func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+func (h handler) WithAttrs(attrs []slog.Attr) (with slog.Handler) {
+	defer ignorePanic()
+	with = h
 	return handler{h.Handler.WithAttrs(attrs)}
 }
 
-func (h handler) WithGroup(name string) slog.Handler { return handler{h.Handler.WithGroup(name)} }
+func (h handler) WithGroup(name string) (with slog.Handler) {
+	defer ignorePanic()
+	with = h
+	return handler{h.Handler.WithGroup(name)}
+}
