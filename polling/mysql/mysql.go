@@ -44,8 +44,8 @@ const maxConnections = 8
 
 func init() { scanner.Register(open, []string{"mysql"}, tlsconf.Params...) }
 
-// New returns a backend over the caller's pool, which it does not close. Unless
-// the pool has only one connection, workers keep one for themselves until Close.
+// New returns a backend over the caller's pool, which it does not close. While
+// workers run they keep one of its connections, if it may have three or more.
 //
 // Set interpolateParams=true and multiStatements=true on the pool. Without them a
 // call to the server takes several more round trips.

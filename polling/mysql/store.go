@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"io"
 
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
@@ -23,9 +22,9 @@ const (
 type store struct {
 	config polling.Config
 
-	db, upkeepDB    *sql.DB // the same, if they are the caller's
+	db, upkeepDB    *sql.DB          // the same, if they are the caller's
+	reserve         *scanner.Reserve // nil unless they are
 	callers, upkeep source
-	closers         []io.Closer
 
 	plain, transaction frame
 
@@ -41,14 +40,14 @@ type store struct {
 
 // ownStore closes its pools.
 func ownStore(db, upkeepDB *sql.DB, config polling.Config) *store {
-	s := &store{config: config, db: db, upkeepDB: upkeepDB, callers: from(db), upkeep: from(upkeepDB), closers: []io.Closer{db, upkeepDB}}
+	s := &store{config: config, db: db, upkeepDB: upkeepDB, callers: from(db), upkeep: from(upkeepDB)}
 	s.plain, s.transaction = frames(true, config.Lease)
 	return s
 }
 
 func sharedStore(db *sql.DB, config polling.Config) *store {
 	reserve := scanner.ReserveIn(db)
-	s := &store{config: config, db: db, upkeepDB: db, callers: from(db), upkeep: reserve.Use, closers: []io.Closer{reserve}}
+	s := &store{config: config, db: db, upkeepDB: db, callers: from(db), upkeep: reserve.Use, reserve: reserve}
 	s.plain, s.transaction = frames(false, config.Lease)
 	return s
 }
@@ -108,10 +107,11 @@ func (s *store) Query(ctx context.Context, query string, args, fields []any, eac
 
 func (s *store) Exists() bool { return s.exists }
 
+func (s *store) Reserve() *scanner.Reserve { return s.reserve }
+
 func (s *store) Close() error {
-	var errs []error
-	for _, c := range s.closers {
-		errs = append(errs, c.Close())
+	if s.reserve != nil {
+		return s.reserve.Close()
 	}
-	return errors.Join(errs...)
+	return errors.Join(s.db.Close(), s.upkeepDB.Close())
 }

@@ -21,6 +21,8 @@ import (
 
 const (
 	notifyQuery = "SELECT pg_notify($1, notice) FROM unnest($2::text[]) notice"
+	// notifySettings leave time to wait for that lock.
+	notifySettings = "SELECT set_config('synchronous_commit', 'off', true), set_config('lock_timeout', '1s', true)"
 	// noticeGap is the least time from one NOTIFY to the next.
 	noticeGap = 2 * time.Millisecond
 	// quietLimit is how long a listener hears nothing before it pings.
@@ -47,7 +49,7 @@ func (s *store) Announce(queue string, due time.Time) {
 func (s *store) sendNotices(notices []notice) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	if err := s.upkeep.query(ctx, notifyQuery, s.notifyArgs(notices), nil, nil); err != nil {
+	if err := (poolQuerier{s.upkeep.pool, notifySettings}).query(ctx, notifyQuery, s.notifyArgs(notices), nil, nil); err != nil {
 		s.config.Logger.Debug("tarry: NOTIFY failed; the next scan will find the tasks", "error", err)
 	}
 	time.Sleep(noticeGap)

@@ -43,9 +43,9 @@ import (
 func init() { scanner.Register(open, []string{"sqlite"}) }
 
 // New returns a backend over the caller's pool, of any SQLite driver, which it does
-// not close. Give the pool journal_mode=WAL. Workers keep one of its connections
-// until Close. In a pool of one they cannot, so they wait for it as handlers do,
-// and notice another connection's task only at the next scan.
+// not close. Give the pool journal_mode=WAL. While workers run they keep one of its
+// connections. If it has fewer than three they cannot, so they wait for one as
+// handlers do, and notice another connection's task only at the next scan.
 func New(ctx context.Context, db *sql.DB, config polling.Config) (backend.Backend, error) {
 	if db == nil {
 		return nil, fmt.Errorf("%w db: it is nil", backend.ErrInvalid)

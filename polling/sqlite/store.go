@@ -38,6 +38,8 @@ func newStore(writer, reader *sql.DB, config polling.Config) *store {
 	}
 }
 
+func (s *store) Reserve() *scanner.Reserve { return s.reserve }
+
 func (s *store) owned() bool { return s.reserve == nil }
 
 func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {

@@ -63,6 +63,9 @@ func Run(t *testing.T, d Dialect) {
 	// These mostly wait, for leases to run out.
 	waiting := map[string]func(*fixture){
 		"HandlersThatFillThePool":   handlersThatFillThePool,
+		"APoolOfTwo":                aPoolOfTwo,
+		"TakenBackWithNoGrace":      takenBackWithNoGrace,
+		"GapBetweenTwoLocks":        gapBetweenTwoLocks,
 		"APoolOfOne":                aPoolOfOne,
 		"HandlerInALongTransaction": handlerInALongTransaction,
 		"LockThatOutlastsTheLease":  lockThatOutlastsTheLease,

@@ -54,7 +54,7 @@ func handlersThatFillThePool(f *fixture) {
 	s := f.openOn(pool)
 	tasks := tarrytest.ScheduleMany(f, s, size, tarry.Task{})
 	// Another scheduler on the pool must take no more of it.
-	tarrytest.Work(f, f.openOn(pool), "other", nil)
+	other := tarrytest.Work(f, f.openOn(pool), "other", nil)
 	end := sync.OnceValue(func() time.Time { return time.Now().Add(pastLease) })
 	w := tarrytest.Work(f, s, "", func(ctx context.Context, d tarry.Delivery) error {
 		conn, err := pool.DB.Conn(ctx)
@@ -65,6 +65,8 @@ func handlersThatFillThePool(f *fixture) {
 		return f.work(ctx, d, end())
 	})
 	f.expectOneRunEach(tasks, w)
+	tarrytest.Must(f, errors.Join(w.Stop(), other.Stop()))
+	tarrytest.Eventually(f, "the workers to give back their connection", func() bool { return pool.DB.Stats().InUse == 0 })
 }
 
 func aPoolOfOne(f *fixture) {
@@ -127,6 +129,67 @@ func lockThatOutlastsTheLease(f *fixture) {
 	time.Sleep(pastLease)
 	tarrytest.Must(f, tx.Rollback())
 	f.expectOneRunEach([]tarry.Task{task}, owner, rival)
+}
+
+// takenBackWithNoGrace does what a worker of the first release would, the moment
+// that a lock ends. The handler must be told, but not for a replacement.
+func takenBackWithNoGrace(f *fixture) {
+	s := f.openWithLease()
+	tasks := tarrytest.ScheduleMany(f, s, 2, tarry.Task{})
+	end := time.Now().Add(pastLease + Lease)
+	var cancelled atomic.Bool
+	w := tarrytest.Work(f, s, "", func(ctx context.Context, d tarry.Delivery) error {
+		if d.ID == "1" {
+			return f.work(ctx, d, end)
+		}
+		<-ctx.Done()
+		cancelled.Store(true)
+		return nil
+	})
+	tarrytest.AwaitAll(f, tasks, w)
+	tx := Begin(f.T, f.DB)
+	f.exec(tx, "UPDATE {tasks} SET attempt = attempt + 1, token = 7, lease_until = lease_until + 3600000")
+	tarrytest.Schedule(f, InTx(f.T, s, tx), tarry.Task{ID: "1", Delay: time.Hour})
+	time.Sleep(pastLease)
+	tarrytest.Must(f, tx.Commit())
+	tarrytest.Eventually(f, "the handler to be cancelled", cancelled.Load)
+	time.Sleep(time.Until(end))
+}
+
+// gapBetweenTwoLocks has a rival see the row unlocked, for a moment that the owner
+// misses. The rival must not count the grace from then.
+func gapBetweenTwoLocks(f *fixture) {
+	url := tarrytest.With(f.URL, "lease="+Lease.String())
+	tarrytest.Schedule(f, tarrytest.Open(f, url), tarry.Task{})
+	owner := tarrytest.Consume(f.T, url, "default")
+	claim := tarrytest.Fetch(f.T, owner, 1)[0]
+	f.exec(f.DB, "UPDATE {tasks} SET lease_until = 1")
+	rival := tarrytest.Work(f, f.openWithLease(), "", nil)
+	time.Sleep(Lease / 16)
+	tx := Begin(f.T, f.DB)
+	f.exec(tx, "UPDATE {tasks} SET attempt = attempt")
+	time.Sleep(Lease)
+	tarrytest.Must(f, tx.Rollback())
+	time.Sleep(Lease / 8)
+	tarrytest.Settle(f.T, owner, claim, backend.Extend)
+	if rival.Distinct() > 0 {
+		f.Error("the rival took the task before its owner could renew it")
+	}
+}
+
+// aPoolOfTwo has an application use both connections at once.
+func aPoolOfTwo(f *fixture) {
+	pool := f.Pool(f.T, 2)
+	s := f.openOn(pool)
+	w := tarrytest.Work(f, s, "", func(ctx context.Context, _ tarry.Delivery) error {
+		conn, err := pool.DB.Conn(ctx)
+		if err != nil {
+			return err
+		}
+		_, err = s.Schedule(ctx, tarry.Task{Queue: "next"})
+		return errors.Join(err, conn.Close())
+	})
+	f.expectOneRunEach(tarrytest.ScheduleMany(f, s, 1, tarry.Task{}), w)
 }
 
 // lockedRowHoldsUpNoOther locks a task that ends meanwhile, and one that many

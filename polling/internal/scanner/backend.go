@@ -98,11 +98,16 @@ func (b *Backend) Info() backend.Info {
 
 // Consume implements backend.Backend.
 func (b *Backend) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
+	release := func() {}
+	if sharer, ok := b.store.(Sharer); ok && sharer.Reserve() != nil {
+		release = sharer.Reserve().Keep()
+	}
 	if err := b.checkRights(ctx, queue); err != nil {
+		release()
 		return nil, err
 	}
 	b.startWatch()
-	return &consumer{backend: b, queue: queue, alarm: b.alarms.Add(queue)}, nil
+	return &consumer{backend: b, queue: queue, alarm: b.alarms.Add(queue), reclaimer: newReclaimer(b, queue), release: release}, nil
 }
 
 // checkRights runs the statements that need each of a worker's rights, on no rows.
@@ -141,6 +146,17 @@ func (b *Backend) tryLock(ctx context.Context, doing string, call func() error) 
 		return backend.ErrLocked
 	}
 	return b.explain(doing, err)
+}
+
+// briefly is persist that soon gives up, and reports whether it did. Other writers
+// then have the whole table, or SQLite's whole file.
+func (b *Backend) briefly(ctx context.Context, doing string, call func() error) (locked bool, _ error) {
+	deadline := time.Now().Add(b.lockGrace() / 8)
+	err := contention.While(ctx, func(err error) bool { return b.metWriter(err) && time.Now().Before(deadline) }, call)
+	if b.metWriter(err) {
+		return true, nil
+	}
+	return false, b.explain(doing, err)
 }
 
 func (b *Backend) metWriter(err error) bool {

@@ -24,7 +24,9 @@ type consumer struct {
 	nextScan    time.Time
 	claimedUpTo int64 // the last claim took every unlocked row due by this time
 	emptyClaims int   // in a row
-	ending      map[leaseKey]seenSpan
+
+	reclaimer *reclaimer
+	release   func() // the connection that is kept for workers
 }
 
 func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
@@ -72,7 +74,7 @@ func (c *consumer) scan(ctx context.Context) error {
 	default:
 		c.alarm.Set(now.Round(0).Add(lockedRows.After(c.emptyClaims)))
 	}
-	pause, err := c.watchLeases(ctx, outlook.LeaseLeft)
+	pause, err := c.reclaimer.note(outlook.LeaseLeft)
 	if err == nil {
 		c.nextScan = now.Add(min(pause, c.backend.scanPause()))
 	}
@@ -111,6 +113,8 @@ func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error
 }
 
 func (c *consumer) Close() error {
+	c.reclaimer.close()
+	c.release()
 	c.backend.alarms.Remove(c.queue, c.alarm)
 	return nil
 }

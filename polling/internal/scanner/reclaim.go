@@ -2,12 +2,17 @@ package scanner
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"database/sql"
 	"maps"
 	"math"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // A row that another transaction has locked cannot be renewed, so its lease may
@@ -27,64 +32,111 @@ type leaseKey struct {
 // A seenSpan is when a row with an ending lease was first and last seen unlocked.
 type seenSpan struct{ first, last time.Time }
 
-// watchLeases takes back the rows whose leases have run out, given the milliseconds
-// until the first ends. It returns how soon it must be called again.
-func (c *consumer) watchLeases(ctx context.Context, firstEnds sql.NullInt64) (time.Duration, error) {
-	grace := c.backend.lockGrace()
-	period := grace / 8
-	horizon := grace + 2*period
-	if left := time.Duration(firstEnds.Int64) * time.Millisecond; !firstEnds.Valid || left > horizon {
-		if c.ending = nil; !firstEnds.Valid {
-			return math.MaxInt64, nil
-		}
-		return left - horizon, nil
+// A reclaimer watches the leases of a queue that are about to end. It has a goroutine
+// while there are some, since a busy worker does not scan for long.
+type reclaimer struct {
+	backend *Backend
+	queue   string
+
+	life     context.Context
+	stop     context.CancelFunc
+	watching sync.WaitGroup
+	busy     atomic.Bool
+	fault    chan error // for the next scan to return
+}
+
+func newReclaimer(b *Backend, queue string) *reclaimer {
+	r := &reclaimer{backend: b, queue: queue, fault: make(chan error, 1)}
+	r.life, r.stop = context.WithCancel(context.Background())
+	return r
+}
+
+func (r *reclaimer) close() {
+	r.stop()
+	r.watching.Wait()
+}
+
+func (r *reclaimer) period() time.Duration  { return r.backend.lockGrace() / 8 }
+func (r *reclaimer) horizon() time.Duration { return r.backend.lockGrace() + 2*r.period() }
+
+// note takes the milliseconds until a queue's first lease ends, and returns how soon
+// it must be told again.
+func (r *reclaimer) note(firstEnds sql.NullInt64) (time.Duration, error) {
+	if !firstEnds.Valid {
+		return math.MaxInt64, nil
 	}
+	if left := time.Duration(firstEnds.Int64) * time.Millisecond; left > r.horizon() {
+		return left - r.horizon(), nil
+	}
+	select {
+	case err := <-r.fault:
+		return 0, err
+	default:
+	}
+	if r.busy.CompareAndSwap(false, true) {
+		r.watching.Go(func() {
+			defer r.busy.Store(false)
+			if err := r.watch(); err != nil {
+				select {
+				case r.fault <- err:
+				default:
+				}
+			}
+		})
+	}
+	return r.period(), nil
+}
+
+// watch looks again and again, until no unlocked row has a lease that is about to end.
+func (r *reclaimer) watch() error {
+	seen := map[leaseKey]seenSpan{}
+	for {
+		next, err := r.look(seen)
+		if err != nil || len(seen) == 0 || retry.Sleep(r.life, next) != nil {
+			return err
+		}
+	}
+}
+
+// look takes back the rows that it may, and returns how soon to look again.
+func (r *reclaimer) look(seen map[leaseKey]seenSpan) (next time.Duration, _ error) {
+	ctx, cancel := retry.Linger(r.life)
+	defer cancel()
 	var leases []Lease
-	err := c.backend.persist(ctx, "look at leases", func() (err error) {
-		leases, err = c.backend.store.Ending(ctx, c.queue, horizon.Milliseconds())
+	// If other writers keep the whole table, no row was seen unlocked.
+	_, err := r.backend.briefly(ctx, "look at leases", func() (err error) {
+		leases, err = r.backend.store.Ending(ctx, r.queue, r.horizon().Milliseconds())
 		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	ended, next := c.noteEnding(leases, grace)
-	return min(period, next), c.reclaim(ctx, ended)
-}
-
-// noteEnding returns the rows that may be taken back, and how soon another may.
-func (c *consumer) noteEnding(leases []Lease, grace time.Duration) (ended []Change, next time.Duration) {
-	now, next := time.Now(), grace
-	if c.ending == nil {
-		c.ending = map[leaseKey]seenSpan{}
-	}
+	now, grace, next := time.Now(), r.backend.lockGrace(), r.period()
+	var ended []Change
 	for _, l := range leases {
 		key := leaseKey{string(l.ID), l.Token, l.Until}
-		seen, known := c.ending[key]
-		if seen.last = now; !known {
-			seen.first = now
-		}
-		c.ending[key] = seen
-		if wait := max(time.Duration(l.Left)*time.Millisecond, grace-now.Sub(seen.first)); wait > 0 {
+		seen[key] = seenSpan{first: cmp.Or(seen[key].first, now), last: now}
+		if wait := max(time.Duration(l.Left)*time.Millisecond, grace-now.Sub(seen[key].first)); wait > 0 {
 			next = min(next, wait)
 		} else {
 			ended = append(ended, Change{ID: l.ID, Token: l.Token})
 		}
 	}
-	// One look may miss a row because another worker is looking at it.
-	maps.DeleteFunc(c.ending, func(_ leaseKey, seen seenSpan) bool { return now.Sub(seen.last) > grace/2 })
-	return ended, next
+	// One look may miss a row only because another worker is looking at it.
+	maps.DeleteFunc(seen, func(_ leaseKey, span seenSpan) bool { return now.Sub(span.last) > grace/2 })
+	return next, r.reclaim(ctx, ended)
 }
 
-func (c *consumer) reclaim(ctx context.Context, ended []Change) error {
+func (r *reclaimer) reclaim(ctx context.Context, ended []Change) error {
 	slices.SortFunc(ended, func(a, b Change) int { return bytes.Compare(a.ID, b.ID) })
 	for changes := range slices.Chunk(ended, maxClaim) {
-		misses, err := c.backend.settle(ctx, "take back tasks", c.queue, Reclaim, changes)
+		misses, err := r.backend.settle(ctx, "take back tasks", r.queue, Reclaim, changes)
 		if err != nil {
 			return err
 		}
 		if n := len(changes) - len(misses); n > 0 {
-			c.backend.config.Logger.Warn("tarry: took back tasks whose leases ran out", "queue", c.queue, "tasks", n)
-			c.backend.announce(c.queue, time.Now().Round(0))
+			r.backend.config.Logger.Warn("tarry: took back tasks whose leases ran out", "queue", r.queue, "tasks", n)
+			r.backend.announce(r.queue, time.Now().Round(0))
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"sync"
+	"sync/atomic"
 )
 
 // A Reserve keeps one connection of a caller's pool for workers' upkeep, so that
@@ -15,6 +16,8 @@ type Reserve struct {
 	db    *sql.DB
 	turn  chan *sql.Conn // holds the connection, or nil, while nobody uses it
 	users int            // guarded by the mutex of reserves
+
+	workers atomic.Int64
 }
 
 var reserves = struct {
@@ -36,16 +39,42 @@ func ReserveIn(db *sql.DB) *Reserve {
 	return r
 }
 
-// CanKeep reports whether the pool has a connection to spare.
-func (r *Reserve) CanKeep() bool { return r.db.Stats().MaxOpenConnections != 1 }
+// CanKeep reports whether the pool has a connection to spare. An application with
+// two may need both at once, as for a query among the rows of another.
+func (r *Reserve) CanKeep() bool {
+	limit := r.db.Stats().MaxOpenConnections
+	return limit == 0 || limit >= 3
+}
 
-// Use calls f with the connection, one caller at a time. A pool of one gets it back
-// after each use, and f may Discard it.
+// Keep has the connection kept between uses, until a worker calls release.
+func (r *Reserve) Keep() (release func()) {
+	r.workers.Add(1)
+	return sync.OnceFunc(func() {
+		if r.workers.Add(-1) > 0 {
+			return
+		}
+		select {
+		case conn := <-r.turn:
+			r.putBack(conn)
+		default: // it is in use, and goes back after that
+		}
+	})
+}
+
+func (r *Reserve) putBack(conn *sql.Conn) {
+	if conn != nil && (r.workers.Load() == 0 || !r.CanKeep() || !isValid(conn)) {
+		_ = conn.Close() // it fails if it was discarded
+		conn = nil
+	}
+	r.turn <- conn
+}
+
+// Use calls f with the connection, one caller at a time. f may Discard it.
 func (r *Reserve) Use(ctx context.Context, f func(*sql.Conn) error) (err error) {
 	var conn *sql.Conn
 	select {
 	case conn = <-r.turn:
-		defer func() { r.turn <- conn }()
+		defer func() { r.putBack(conn) }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -54,26 +83,18 @@ func (r *Reserve) Use(ctx context.Context, f func(*sql.Conn) error) (err error) 
 			return err
 		}
 	}
-	if err = f(conn); !r.CanKeep() || !isValid(conn) {
-		_ = conn.Close() // it fails if it was discarded
-		conn = nil
-	}
-	return err
+	return f(conn)
 }
 
-// Close gives the connection back, once its last user has closed.
+// Close undoes ReserveIn.
 func (r *Reserve) Close() error {
 	reserves.Lock()
 	defer reserves.Unlock()
-	if r.users--; r.users > 0 {
-		return nil
+	if r.users--; r.users == 0 {
+		delete(reserves.byPool, r.db)
+		r.putBack(<-r.turn)
 	}
-	delete(reserves.byPool, r.db)
-	conn := <-r.turn
-	if r.turn <- nil; conn == nil {
-		return nil
-	}
-	return conn.Close()
+	return nil
 }
 
 func isValid(conn *sql.Conn) bool {

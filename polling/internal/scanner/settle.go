@@ -2,9 +2,9 @@ package scanner
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/tarry-go/tarry/backend"
 )
@@ -47,23 +47,35 @@ func (c *consumer) settleKind(ctx context.Context, kind Kind, indexes []int, out
 		case misses[i] == Locked:
 			errs[index] = backend.ErrLocked
 		case misses[i] == Stale:
-			outcomes[index].ReportStale()
+			if o := outcomes[index]; o.OnStale != nil && (kind != Extend || c.wasTakenBack(ctx, o.Claim)) {
+				o.OnStale()
+			}
 		case kind == Requeue:
 			c.backend.announce(c.queue, outcomes[index].At)
 		}
 	}
 }
 
-// settle takes every row for locked if other writers keep the whole table, or
-// SQLite's whole file, for long. That keeps it from other workers as well.
-func (b *Backend) settle(ctx context.Context, doing, queue string, kind Kind, changes []Change) (misses map[int]Miss, err error) {
-	deadline := time.Now().Add(b.lockGrace() / 8)
-	err = contention.While(ctx, func(err error) bool { return b.metWriter(err) && time.Now().Before(deadline) }, func() (err error) {
+// wasTakenBack tells a task that has gone to another worker from one that was
+// replaced or cancelled. If it cannot soon find out, it assumes the worse.
+func (c *consumer) wasTakenBack(ctx context.Context, claim backend.Claim) bool {
+	ctx, cancel := context.WithTimeout(ctx, c.backend.lockGrace()/4)
+	defer cancel()
+	stored, err := c.backend.Get(ctx, c.queue, claim.ID)
+	if err != nil {
+		return !errors.Is(err, backend.ErrNotFound)
+	}
+	return stored.FirstAt.Equal(claim.FirstAt) && stored.Attempt > claim.Attempt
+}
+
+// settle takes every row for locked if the table is. That keeps it from other workers as well.
+func (b *Backend) settle(ctx context.Context, doing, queue string, kind Kind, changes []Change) (misses map[int]Miss, _ error) {
+	locked, err := b.briefly(ctx, doing, func() (err error) {
 		misses, err = b.store.Settle(ctx, queue, kind, changes)
 		return err
 	})
-	if !b.metWriter(err) {
-		return misses, b.explain(doing, err)
+	if !locked {
+		return misses, err
 	}
 	misses = map[int]Miss{}
 	for i := range changes {

@@ -94,6 +94,12 @@ type Watcher interface {
 	Watch(ctx context.Context, alarms *alarm.Board) error
 }
 
+// A Sharer is a Store that may have to share a caller's pool.
+type Sharer interface {
+	// Reserve returns nil if the pool is the Store's own.
+	Reserve() *Reserve
+}
+
 // An Announcer is a Store that tells other processes of new tasks.
 type Announcer interface {
 	// Announce is called once a task is committed, and does not block.

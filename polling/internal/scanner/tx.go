@@ -2,11 +2,11 @@ package scanner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -50,18 +50,22 @@ func (b *Backend) Transact(ctx context.Context, f func(tx any) error) error {
 
 // A txWriter repeats nothing: only the transaction's owner can start it again.
 type txWriter struct {
-	backend  *Backend
-	writer   TxWriter
-	verified atomic.Bool
+	backend *Backend
+	writer  TxWriter
+
+	mu       sync.Mutex
+	verified bool
+	refusal  error
 }
 
 func (w *txWriter) verify(ctx context.Context) error {
-	if w.verified.Load() {
-		return nil
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.verified {
+		w.refusal = w.backend.describe("check the transaction", w.writer.Verify(ctx))
+		w.verified = w.refusal == nil || errors.Is(w.refusal, backend.ErrInvalid)
 	}
-	err := w.writer.Verify(ctx)
-	w.verified.Store(err == nil)
-	return w.backend.describe("check the transaction", err)
+	return w.refusal
 }
 
 func (w *txWriter) Put(ctx context.Context, records []backend.Record) []error {
