@@ -30,14 +30,20 @@ func (h handler) Handle(ctx context.Context, r slog.Record) error {
 	return h.Handler.Handle(ctx, r)
 }
 
-func (h handler) WithAttrs(attrs []slog.Attr) (with slog.Handler) {
-	defer ignorePanic()
-	with = h
-	return handler{h.Handler.WithAttrs(attrs)}
+func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return h.derive(func() slog.Handler { return h.Handler.WithAttrs(attrs) })
 }
 
-func (h handler) WithGroup(name string) (with slog.Handler) {
-	defer ignorePanic()
-	with = h
-	return handler{h.Handler.WithGroup(name)}
+func (h handler) WithGroup(name string) slog.Handler {
+	return h.derive(func() slog.Handler { return h.Handler.WithGroup(name) })
+}
+
+// derive returns h itself if f panics.
+func (h handler) derive(f func() slog.Handler) (derived slog.Handler) {
+	defer func() {
+		if recover() != nil {
+			derived = h
+		}
+	}()
+	return handler{f()}
 }
