@@ -83,7 +83,7 @@ func (all observers) scheduled(ctx context.Context, t Task) {
 	}
 }
 
-func (all observers) attempt(ctx context.Context, r backend.Record) (context.Context, func(engine.Result)) {
+func (all observers) attempt(ctx context.Context, r backend.Record) (context.Context, func(backend.Outcome, error)) {
 	var ends []func(Outcome, error)
 	for _, o := range all {
 		if o.Attempt != nil {
@@ -93,21 +93,20 @@ func (all observers) attempt(ctx context.Context, r backend.Record) (context.Con
 			}
 		}
 	}
-	return ctx, func(result engine.Result) {
-		outcome := outcomes[result.Action]
-		if result.Dropped {
-			outcome = OutcomeDropped
-		} else if outcome == OutcomeRetry && result.Attempt == r.Attempt {
+	return ctx, func(verdict backend.Outcome, err error) {
+		outcome := outcomes[verdict.Action]
+		if outcome == OutcomeRetry && verdict.Attempt == r.Attempt {
 			outcome = OutcomeSnoozed
 		}
 		for _, end := range slices.Backward(ends) {
-			end(outcome, result.Err)
+			end(outcome, err)
 		}
 	}
 }
 
 var outcomes = map[backend.Action]Outcome{
 	backend.Done: OutcomeDone, backend.Retry: OutcomeRetry, backend.Dead: OutcomeDead, backend.Release: OutcomeInterrupted,
+	engine.Dropped: OutcomeDropped,
 }
 
 func (all observers) dead(ctx context.Context, verdict backend.Outcome) {

@@ -20,17 +20,12 @@ type attempt struct {
 	err     error // the handler's
 	outcome backend.Outcome
 	pause   time.Duration // before a retry
-	ended   func(Result)
+	ended   func(backend.Outcome, error)
 }
 
-// A Result is how an attempt ended.
-type Result struct {
-	backend.Outcome
-	Err error // the handler's
-	// Dropped says that a Retry will not come, since the task was replaced or
-	// cancelled as it ran.
-	Dropped bool
-}
+// Dropped takes the place of a Retry that will not come, since the task was replaced
+// or cancelled as it ran. Only OnAttempt's function sees it.
+const Dropped backend.Action = 0
 
 // attempt runs the handler, and settles the job however the handler ends.
 func (w *worker) attempt(j *job) {
@@ -77,7 +72,7 @@ func (a *attempt) conclude() {
 	if a.outcome.Action == backend.Dead && a.OnDead != nil {
 		defer a.reportDeath()
 	}
-	a.report(false)
+	a.report()
 }
 
 // concludeRetry frees the handler's slot, but reports only after the backend's
@@ -90,17 +85,18 @@ func (a *attempt) concludeRetry() {
 	}
 	switch c := a.job.claim; {
 	case dropped:
+		a.outcome.Action = Dropped
 		a.logger.Warn("tarry: retry dropped; the task was replaced or cancelled as it ran", "id", c.ID, "attempt", c.Attempt, "error", a.err)
 	case a.outcome.Attempt > c.Attempt:
 		a.logger.Warn("tarry: attempt failed", "id", c.ID, "attempt", c.Attempt, "retry_in", a.pause, "error", a.err)
 	}
-	a.report(dropped)
+	a.report()
 }
 
-func (a *attempt) report(dropped bool) {
+func (a *attempt) report() {
 	if a.ended != nil {
 		defer a.logPanic("an observer")
-		a.ended(Result{Outcome: a.outcome, Err: a.err, Dropped: dropped})
+		a.ended(a.outcome, a.err)
 	}
 }
 

@@ -35,7 +35,7 @@ type Policy struct {
 	Timeout     time.Duration
 	Grace       time.Duration
 
-	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(Result))
+	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(backend.Outcome, error))
 	OnDead    func(context.Context, backend.Outcome)
 }
 
