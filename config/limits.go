@@ -22,7 +22,7 @@ func decodeYAML(data []byte, table *any) error {
 	if err := yaml.Unmarshal(data, &document); err != nil {
 		return err
 	}
-	if countEntries(&document) > limits.MaxConfigKeys {
+	if countEntries(&document, 0) > limits.MaxConfigKeys {
 		return errTooManyKeys
 	}
 	err := document.Decode(table)
@@ -32,16 +32,22 @@ func decodeYAML(data []byte, table *any) error {
 	return err
 }
 
-// countEntries does not follow aliases, whose expansion the parser bounds.
-func countEntries(node *yaml.Node) (n int) {
+// countEntries adds a node's entries to n, and stops once that is past the limit.
+// An alias counts as what it stands for, since each use is decoded anew.
+func countEntries(node *yaml.Node, n int) int {
 	switch node.Kind {
+	case yaml.AliasNode:
+		return countEntries(node.Alias, n)
 	case yaml.MappingNode:
-		n = len(node.Content) / 2
+		n += len(node.Content) / 2
 	case yaml.SequenceNode:
-		n = len(node.Content)
+		n += len(node.Content)
 	}
 	for _, child := range node.Content {
-		n += countEntries(child)
+		if n > limits.MaxConfigKeys {
+			break
+		}
+		n = countEntries(child, n)
 	}
 	return n
 }

@@ -38,7 +38,9 @@ func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 		"many.yaml":         {numbered("k%d: %d\n", 101), keys},
 		"repeated.yaml":     {"{" + repeat("a,", 1000) + "}", keys},
 		"deep.yaml":         {repeat("[", 5000) + repeat("]", 5000), keys},
-		"aliases.yaml":      {"a0: &a0 [x]\n" + numbered("a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n", 30), "excessive aliasing"},
+		"aliases.yaml":      {"a0: &a0 [x]\n" + numbered("a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n", 30), keys},
+		"binary.yaml":       {"a0: &a0 [!!binary " + repeat("AAAA", 15_000) + "]\n" + numbered("a%[2]d: &a%[2]d [*a%[1]d, *a%[1]d]\n", 30), keys},
+		"cycle.yaml":        {"a: &a [*a]", keys},
 		"many.json":         {"{" + numbered(`"k%d":%d,`, 100) + `"url":""}`, keys},
 		"long_key.json":     {`{"` + repeat("k", 60_000) + `":1}`, "unknown key"},
 		"long_value.json":   {`{"lease":"` + repeat("1s", 30_000) + `"}`, "limit of 100 bytes"},
@@ -51,10 +53,19 @@ func TestAFilePastALimitIsRefusedByName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path := filepath.Join(t.TempDir(), name)
 			tarrytest.Must(t, os.WriteFile(path, []byte(c.text), 0o600))
-			_, err := Load(path)
-			expectRefusal(t, err, c.want)
+			tarrytest.ExpectFrugal(t, func() {
+				_, err := Load(path)
+				expectRefusal(t, err, c.want)
+			})
 		})
 	}
+}
+
+func TestAnEndlessFileIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "tarry.yaml")
+	tarrytest.Must(t, os.Symlink("/dev/zero", path))
+	_, err := Load(path)
+	expectRefusal(t, err, "limit of 64 KiB")
 }
 
 func TestCommentsAndStringsAreNotKeys(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
 // endless repeats a text, until a reader has taken more than any limit allows.
@@ -38,9 +39,11 @@ func TestEndlessInputIsRefusedByName(t *testing.T) {
 		{"{}\n{\"payload\":\"", "a", "line 2: it is longer than the " + row},
 	} {
 		var last error
-		for _, last = range Read(io.MultiReader(strings.NewReader(c.start), &endless{text: strings.Repeat(c.repeated, 1000)}), Options{}) {
-			continue
-		}
+		tarrytest.ExpectFrugal(t, func() {
+			for _, last = range Read(io.MultiReader(strings.NewReader(c.start), &endless{text: strings.Repeat(c.repeated, 1000)}), Options{}) {
+				continue
+			}
+		})
 		if !errors.Is(last, tarry.ErrInvalid) || !strings.Contains(last.Error(), c.want) {
 			t.Errorf("%q, then %.10q for ever: got %v, want %q", c.start, c.repeated, last, c.want)
 		}
