@@ -119,7 +119,7 @@ func (s *store) examineRights(ctx context.Context, queue string) (doctor.Finding
 	default:
 		return doctor.Finding{}, err
 	}
-	return doctor.Finding{Check: check, Status: doctor.Failure, Found: err.Error(), Fix: fix}, nil
+	return doctor.Finding{Check: check, Status: doctor.Failure, Found: err.Error(), Fix: fix, OfWorkers: isForbidden(err)}, nil
 }
 
 // examineWakeUp tries both ways in which a worker hears of another process's task.
@@ -149,6 +149,6 @@ func (s *store) examineWakeUp(ctx context.Context, key string) (doctor.Finding, 
 	case eventsErr == nil:
 		return doctor.Finding{Check: check, Status: doctor.Unknown, Found: "CONFIG and PUBLISH are refused, and keyspace events may be off", Fix: fix}, nil
 	}
-	return doctor.Finding{Check: check, Status: doctor.Failure, Fix: fix,
+	return doctor.Finding{Check: check, Status: doctor.Failure, Fix: fix, OfWorkers: true,
 		Found: "nothing wakes a worker, so other processes' tasks start up to " + s.config.Sweep.String() + " late: " + publishErr.Error()}, nil
 }

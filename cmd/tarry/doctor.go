@@ -50,7 +50,7 @@ func (a *app) doctorCommand() *cobra.Command {
 			return c.sumUp()
 		},
 	}
-	cmd.Flags().BoolVar(&noProbe, "no-probe", false, "only read the settings, and write nothing")
+	cmd.Flags().BoolVar(&noProbe, "no-probe", false, "only check the settings, and store no task")
 	return cmd
 }
 
@@ -124,6 +124,8 @@ func (c *checkup) checkEmptiness(ctx context.Context, b backend.Backend, s tarry
 			c.add(doctor.Finding{Check: "queue", Status: doctor.Unknown, Found: note, Fix: fix})
 		}
 	} else if _, canTell := b.(doctor.Finder); !canTell {
+		ctx, cancel := context.WithTimeout(ctx, scanLimit)
+		defer cancel()
 		if queues, err := tarry.Queues(ctx, s); err == nil && len(queues) == 0 {
 			c.add(doctor.Finding{Check: "namespace", Status: doctor.Unknown, Found: "it has no tasks", Fix: fix})
 		}
@@ -140,6 +142,11 @@ func (c *checkup) checkSettings(ctx context.Context, b backend.Backend, queues [
 	}
 	if !b.Info().Capabilities.Durable {
 		findings = append(findings, doctor.Finding{Check: "persistence", Status: doctor.Failure, Found: "tasks end with the process", Fix: "use another backend"})
+	}
+	for i, f := range findings {
+		if c.noProbe && f.OfWorkers && f.Status == doctor.Failure {
+			findings[i].Status, findings[i].Fix = doctor.Warning, "if this user runs workers, "+f.Fix
+		}
 	}
 	c.add(findings...)
 	return err

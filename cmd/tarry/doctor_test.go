@@ -134,6 +134,9 @@ func TestDoctorTriesTheUsersOwnRights(t *testing.T) {
 	if got := expect(t, exitFailure, "failure  probe schedule", "doctor", "-u", asRole.String()); !strings.Contains(got.stdout, "permission denied") {
 		t.Errorf("want the cause; got %s", got.stdout)
 	}
-	execute("GRANT INSERT, UPDATE, DELETE ON tarry_NAME_tasks, tarry_NAME_dead TO NAME")
+	execute("GRANT INSERT, UPDATE, DELETE ON tarry_NAME_tasks TO NAME") // enough for a producer
+	expect(t, exitFailure, "failure  rights", "doctor", "-u", asRole.String())
+	expect(t, 0, "warning  rights", "doctor", "--no-probe", "-u", asRole.String())
+	execute("GRANT INSERT, DELETE ON tarry_NAME_dead TO NAME")
 	expect(t, 0, "ok       probe death", "doctor", "-u", asRole.String())
 }

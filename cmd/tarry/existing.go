@@ -147,12 +147,15 @@ func (a *app) noteEmptyQueue(ctx context.Context, s tarry.Scheduler) {
 	}
 }
 
+// scanLimit bounds a listing of the queues that nobody asked for, since it may read
+// every key of a server.
+const scanLimit = 5 * time.Second
+
 // describeEmptyQueue returns "" if the queue has tasks, or that is not soon known.
 func describeEmptyQueue(ctx context.Context, s tarry.Scheduler, queue string) string {
 	const maxNamed = 20
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, scanLimit)
 	defer cancel()
-	// Listing the queues may read every key of a server.
 	if pending, _, err := tarry.List(ctx, s, queue, tarry.Page{Limit: 1}); err != nil || len(pending) > 0 {
 		return ""
 	}

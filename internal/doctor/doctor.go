@@ -49,6 +49,9 @@ type Finding struct {
 	Status Status `json:"status"`
 	Found  string `json:"found"`
 	Fix    string `json:"fix,omitempty"`
+
+	// OfWorkers marks a failure that does not touch a user who only produces.
+	OfWorkers bool `json:"-"`
 }
 
 // Check returns a finding that is OK if good, and otherwise has a status and a fix.

@@ -23,7 +23,7 @@ func (b *Backend) Examine(ctx context.Context, _ []string) ([]doctor.Finding, er
 	if err != nil || !b.store.Exists() {
 		return findings, b.describe("examine the database", err)
 	}
-	rights := doctor.Finding{Check: "rights", Status: doctor.OK, Found: "a worker's statements are allowed"}
+	rights := doctor.Finding{Check: "rights", Status: doctor.OK, Found: "a worker's statements are allowed", OfWorkers: true}
 	if err := b.checkRights(ctx, "default"); errors.Is(err, backend.ErrInvalid) {
 		rights.Status, rights.Found, rights.Fix = doctor.Failure, err.Error(), "grant the rights that docs/polling.md lists"
 	} else if err != nil {
