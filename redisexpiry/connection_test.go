@@ -17,6 +17,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
@@ -196,6 +197,20 @@ func (l clientLogger) Printf(_ context.Context, format string, args ...any) {
 }
 
 // The logger and standard error belong to the process, so the test has its own.
+func TestATLSClusterGivesUpOnASilentNode(t *testing.T) {
+	silent, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	tarrytest.Must(t, err)
+	defer silent.Close()
+	client, err := clusterClient(backend.Source{URL: "rediss://" + silent.Addr().String() + "?dial_timeout=100ms"})
+	tarrytest.Must(t, err)
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), tarrytest.Patience)
+	defer cancel()
+	if _, err := client.(*redis.ClusterClient).Options().Dialer(ctx, "tcp", silent.Addr().String()); err == nil || ctx.Err() != nil {
+		t.Errorf("got %v, want the dialer's own timeout", err)
+	}
+}
+
 func TestClientLog(t *testing.T) {
 	const variable = "TARRY_TEST_CLIENT_LOG"
 	sentinel, single := tarrytest.Server(t, "redis_sentinel"), tarrytest.Server(t, "redis")

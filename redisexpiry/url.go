@@ -1,6 +1,7 @@
 package redisexpiry
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -10,6 +11,7 @@ import (
 	"net/netip"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -104,18 +106,23 @@ func clusterClient(src backend.Source) (redis.UniversalClient, error) {
 		return nil, err
 	}
 	if options.TLSConfig != nil && options.TLSConfig.ServerName != "" {
-		options.Dialer = nodeDialer(options.TLSConfig)
+		options.Dialer = nodeDialer(options.TLSConfig, cmp.Or(options.DialTimeout, defaultDialTimeout))
 	}
 	options.ContextTimeoutEnabled, options.MaintNotificationsConfig = true, noMaintenanceNotices()
 	return redis.NewClusterClient(options), nil
 }
 
+// defaultDialTimeout is go-redis's own. It leaves a subscriber's to the dialer.
+const defaultDialTimeout = 5 * time.Second
+
 // nodeDialer accepts a certificate for the address that a node announces, or for
 // the seed's name, which is all that some managed Clusters' nodes have.
-func nodeDialer(seed *tls.Config) func(ctx context.Context, network, addr string) (net.Conn, error) {
+func nodeDialer(seed *tls.Config, timeout time.Duration) func(ctx context.Context, network, addr string) (net.Conn, error) {
 	own := seed.Clone()
 	own.ServerName = ""
 	return func(ctx context.Context, network, addr string) (net.Conn, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
 		first, second := own, seed
 		if _, err := netip.ParseAddrPort(addr); err == nil { // a proxy may route by the name
 			first, second = seed, own
