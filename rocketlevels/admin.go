@@ -15,10 +15,15 @@ import (
 
 // Find implements doctor.Finder.
 func (b *broker) Find(ctx context.Context, queue string) error {
-	name, matches := b.prefix+tasksTopic+"-*", b.inNamespace
-	if queue != "" {
-		name, matches = b.topic(tasksTopic, queue), b.inQueue(queue)
+	if queue == "" {
+		return b.findTopic(ctx, b.prefix+tasksTopic+"-*", b.inNamespace)
 	}
+	return b.findTopic(ctx, b.topic(tasksTopic, queue), b.inQueue(queue))
+}
+
+// findTopic answers ErrNotFound, with name, only if the name server knows of other
+// topics and none that matches. A topic's route is also empty while it is read-only.
+func (b *broker) findTopic(ctx context.Context, name string, matches func(topic string) bool) error {
 	all, err := b.admin.FetchAllTopicList(ctx)
 	switch {
 	case err != nil:

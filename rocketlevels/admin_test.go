@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/rocketmq-client-go/v2/admin"
+
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
@@ -45,4 +47,16 @@ func TestRemoveQueue(t *testing.T) {
 		tarrytest.Eventually(t, "the topics to go", func() bool { return errors.Is(b.Find(t.Context(), "probe"), backend.ErrNotFound) })
 	}
 	tarrytest.Must(t, b.Find(t.Context(), "probe-2"))
+}
+
+func TestDiscardFailsWhereItCannotWrite(t *testing.T) {
+	t.Parallel()
+	_, b := isolate(t, "rocketmq")
+	const readOnly = 4
+	tarrytest.Must(t, b.admin.CreateTopic(t.Context(), admin.WithTopicCreate(b.topic(deadTopic, "default")),
+		admin.WithBrokerAddrCreate(tarrytest.Server(t, "rocketmq_broker")), admin.WithPerm(readOnly)))
+	tarrytest.Eventually(t, "the topic", func() bool { return b.Find(t.Context(), "default") == nil })
+	if err := b.Discard(t.Context(), "default", []string{"key"}); err == nil {
+		t.Error("Discard returned nil, and can have written nothing")
+	}
 }

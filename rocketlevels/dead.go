@@ -3,6 +3,7 @@ package rocketlevels
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -59,8 +60,16 @@ func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) (
 }
 
 func (b *broker) Discard(ctx context.Context, queue string, keys []string) error {
-	// A message would create the topic.
-	if queues, err := b.queuesOf(ctx, b.topic(deadTopic, queue)); err != nil || len(queues) == 0 {
+	topic := b.topic(deadTopic, queue)
+	queues, err := b.queuesOf(ctx, topic)
+	if err == nil && len(queues) == 0 {
+		err = b.findTopic(ctx, topic, func(name string) bool { return name == topic })
+		if errors.Is(err, backend.ErrNotFound) {
+			return nil // a message would create the topic
+		}
+		return cmp.Or(err, describe("discard tasks", fmt.Errorf("no broker takes messages for %s", topic)))
+	}
+	if err != nil {
 		return describe("discard tasks", err)
 	}
 	for _, key := range keys {
