@@ -9,16 +9,21 @@ import (
 )
 
 // checkRights tries what a worker would otherwise first do once it has a task.
-// The client cannot ask which operations are allowed.
+// The client cannot ask which operations are allowed. Only a refusal is an error,
+// since a partition that has no leader must not keep a worker from the others.
 func (c *cluster) checkRights(ctx context.Context, tasks, dead topic) error {
 	try := func(doing string, call func(context.Context) error) error {
-		return describe(doing, persist(ctx, func(ctx context.Context) error {
+		err := persist(ctx, func(ctx context.Context) error {
 			err := call(ctx)
 			if _, answered := errors.AsType[kafka.Error](err); answered && !isMisconfigured(err) {
 				return nil // the broker looks at rights before anything else
 			}
 			return err
-		}))
+		})
+		if !isMisconfigured(err) {
+			return nil
+		}
+		return describe(doing, err)
 	}
 	write := func(t topic) error {
 		const badAcks = 2 // so that nothing is stored
