@@ -41,6 +41,12 @@ END
 		--add-scram "SCRAM-SHA-512=[name=tarry,password=$password]" >format.log 2>&1
 	launch kafka java -Xmx768m -XX:+UseParallelGC -Djava.net.preferIPv4Stack=true -cp "$jars/*" kafka.Kafka server.properties
 	await grep -q 'Kafka Server started' kafka.log
+	# A new JVM serves its first requests several times as slowly, so they are not left to a test.
+	# At another address it cannot be reached until the test has put a proxy there.
+	if [[ $advertised == 127.0.0.1 ]]; then
+		await java -cp "$jars/*" org.apache.kafka.tools.EndToEndLatency --bootstrap-server "127.0.0.1:$first" \
+			--topic warm-up --num-records 200 --producer-acks all --record-size 256
+	fi
 	publish KAFKA "kafka://127.0.0.1:$first"
 	publish KAFKA_TLS "kafka://tarry:$password@localhost:$secure?tls_ca=$dir/ca.pem"
 	publish KAFKA_LIMITED "kafka://limited:$password@127.0.0.1:$limited"
