@@ -46,8 +46,8 @@ func blame(incidents []*incident, r repeat, isBroker bool) *incident {
 	if i := between(r.previous, r.start); i >= 0 {
 		return incidents[i]
 	}
-	// A broker moves a task while it waits, so a fault can copy it before it starts.
-	if i := between(r.put, r.previous); i >= 0 && isBroker {
+	// A fault can copy a broker's task before it starts: as it is sent, or moved.
+	if i := between(event{Time: r.asked}, r.previous); i >= 0 && isBroker {
 		return incidents[i]
 	}
 	latest := incidents[0]

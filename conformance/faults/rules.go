@@ -3,6 +3,7 @@ package faults
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/tarry-go/tarry"
 )
@@ -94,22 +95,22 @@ func judgeCancel(events []event, has tarry.Capabilities) verdict {
 }
 
 // A repeat is a start that no handler asked for.
-type repeat struct{ put, previous, start event }
+type repeat struct {
+	asked           time.Time // when its version's first Schedule began
+	previous, start event
+}
 
 // repeatsOf returns the repeats that only a fault can explain, and counts those
 // that the workload's own calls do. Its events are in order of time.
 func repeatsOf(events []event) (repeats []repeat, resent int) {
 	type progress struct {
-		put, last       event
+		last            event
 		failed, retried bool
 		resent          int
 	}
 	versions := map[int]progress{}
 	for _, e := range events {
 		v := versions[e.Version]
-		if e.Kind == scheduled && v.put.Kind == "" {
-			v.put = e
-		}
 		if e.Kind == started {
 			// Each call with no answer may have stored a copy, with its own retry.
 			spare := unanswered(events, e.Version)
@@ -124,13 +125,23 @@ func repeatsOf(events []event) (repeats []repeat, resent int) {
 				v.resent++
 				resent++
 			default:
-				repeats = append(repeats, repeat{put: v.put, previous: v.last, start: e})
+				repeats = append(repeats, repeat{asked: firstAsked(events, e.Version), previous: v.last, start: e})
 			}
 			v.last, v.failed = e, v.failed || e.Retried && e.Attempt == 1
 		}
 		versions[e.Version] = v
 	}
 	return repeats, resent
+}
+
+// firstAsked looks at every event, since a Schedule can return after its task has run.
+func firstAsked(events []event, version int) time.Time {
+	for _, e := range events {
+		if e.Kind == scheduled && e.Version == version {
+			return e.Called
+		}
+	}
+	return time.Time{}
 }
 
 func hasEnded(events []event, version int) bool {

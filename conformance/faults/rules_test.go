@@ -122,3 +122,21 @@ func TestRepeatsAreBoundedByTheirFault(t *testing.T) {
 		}
 	}
 }
+
+func TestACopyFromASlowScheduleIsItsFaults(t *testing.T) {
+	incidents := []*incident{
+		{name: "no fault", began: at(0), graceful: true},
+		{name: "outage", began: at(20), mended: at(23), handlers: 1},
+		{name: "restart", began: at(24), mended: at(30), workers: []int{2}, graceful: true},
+	}
+	// The driver sent the task again, and the answer came before, among or after its starts.
+	for _, answered := range []int{24, 26, 28} {
+		put := step(scheduled, 1, answered, nil)
+		put.Called = at(22)
+		events := []event{put, step(started, 1, 25, nil), step(started, 1, 27, nil), step(ended, 1, 27, nil)}
+		report := judge{lease: 2 * time.Second, incidents: incidents}.reportOn(events)
+		if want := (Repeats{"outage", 1, 0, 1, 1}); !slices.Contains(report.ByFault, want) {
+			t.Errorf("answered at %d: got %v, want %+v", answered, report, want)
+		}
+	}
+}
