@@ -101,7 +101,7 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	r.crew = &crew{url: config.URL, history: r.history}
 	defer r.crew.dismiss()
 
-	r.calm()
+	r.calm("no fault")
 	err = cmp.Or(r.scenes(ctx), ctx.Err())
 	if err == nil {
 		err = r.storm(ctx)
@@ -138,8 +138,8 @@ func (r *run) begin(fault string, handlers int) *incident {
 }
 
 // calm notes that a stretch with no fault begins.
-func (r *run) calm() {
-	r.incidents = append(r.incidents, &incident{name: "no fault", began: time.Now(), graceful: true})
+func (r *run) calm(name string) {
+	r.incidents = append(r.incidents, &incident{name: name, began: time.Now(), graceful: true})
 }
 
 // until waits for a condition, for as long as handlers keep ending.

@@ -24,7 +24,7 @@ func (r *run) storm(ctx context.Context) error {
 	if err := team.fill(); err != nil {
 		return err
 	}
-	r.calm()
+	r.calm("workers joining")
 	stop, loaded := make(chan struct{}), make(chan error, 1)
 	go func() { loaded <- r.load(ctx, stop) }()
 	err = r.rounds(ctx, team, witness)

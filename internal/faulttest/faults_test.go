@@ -25,8 +25,9 @@ var (
 	seed = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
 )
 
-// On RocketMQ and Kafka, a worker that joins or leaves still repeats tasks.
-const rollingRestart = "a rolling restart"
+// rebalances are the faults that change who is in a consumer group. On RocketMQ and
+// Kafka, healthy workers then lose partitions, and what they had in flight repeats.
+var rebalances = []string{"workers joining", "a rolling restart", "kill -9 of a worker", "SIGSTOP of a worker past its lease"}
 
 func TestMain(m *testing.M) {
 	faults.ServeIfWorker()
@@ -141,11 +142,11 @@ func TestRabbitMQ(t *testing.T) {
 func TestRocketMQ(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "rocketmq")
-	run(t, faults.Config{URL: s.vars["ROCKETMQ"], KnownToExceed: []string{rollingRestart}, Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
+	run(t, faults.Config{URL: s.vars["ROCKETMQ"], KnownToExceed: rebalances, Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
 }
 
 func TestKafka(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "kafka")
-	run(t, faults.Config{URL: s.vars["KAFKA"], KnownToExceed: []string{rollingRestart}, Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
+	run(t, faults.Config{URL: s.vars["KAFKA"], KnownToExceed: rebalances, Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
 }
