@@ -140,3 +140,21 @@ func TestACopyFromASlowScheduleIsItsFaults(t *testing.T) {
 		}
 	}
 }
+
+func TestTheRetryOfARepeatIsItsFaults(t *testing.T) {
+	incidents := []*incident{
+		{name: "outage", began: at(20), mended: at(23), handlers: 1},
+		{name: "restart", began: at(25), mended: at(30), workers: []int{1}, graceful: true},
+	}
+	events := []event{step(scheduled, 1, 0, nil), step(ended, 1, 19, nil)}
+	// The outage brings the failing attempt back once, so the last start is one too many.
+	for second, attempt := range map[int]int{18: 1, 19: 2, 24: 1, 26: 2, 27: 2} {
+		e := step(started, 1, second, nil)
+		e.Retried, e.Attempt, e.Worker = true, attempt, 1
+		events = append(events, e)
+	}
+	report := judge{lease: 3 * time.Second, incidents: incidents}.reportOn(events)
+	if want := []Repeats{{"outage", 1, 0, 2, 3}, {"restart", 1, 1, 1, 0}}; !slices.Equal(report.ByFault, want) {
+		t.Errorf("got %v, want %+v", report, want)
+	}
+}
