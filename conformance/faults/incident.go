@@ -35,26 +35,47 @@ func (in *incident) bound(starts []event, lease time.Duration) int {
 	return n
 }
 
-// blame returns the incident that caused a repeat, from those of a run, in order.
-// A repeat comes a lease or more after its cause, often during the next incident.
-func blame(incidents []*incident, r repeat, isBroker bool) *incident {
-	between := func(from, to event) int {
-		return slices.IndexFunc(incidents, func(in *incident) bool {
-			return !from.Time.After(in.mended) && !to.Time.Before(in.began) && (!in.graceful || in.struck(from.Worker))
-		})
-	}
-	if i := between(r.previous, r.start); i >= 0 {
-		return incidents[i]
-	}
-	// A fault can copy a broker's task before it starts: as it is sent, or moved.
-	if i := between(event{Time: r.asked}, r.previous); i >= 0 && isBroker {
-		return incidents[i]
-	}
+// overlaps reports whether it was under way at some time between two others.
+func (in *incident) overlaps(from, to time.Time) bool {
+	return !from.After(in.mended) && !to.Before(in.began)
+}
+
+// suspects returns the incidents that can have caused a repeat, the likeliest first,
+// from those of a run, in order. A repeat comes a lease or more after its cause,
+// often during the next incident.
+func suspects(incidents []*incident, r repeat, isBroker bool) []*incident {
+	var direct, copying []*incident
 	latest := incidents[0]
 	for _, in := range incidents {
+		switch {
+		case in.overlaps(r.previous.Time, r.start.Time) && (!in.graceful || in.struck(r.previous.Worker)):
+			direct = append(direct, in)
+		case isBroker && !in.graceful && in.overlaps(r.asked, r.start.Time):
+			// A fault can copy a broker's task as it is sent, moved or retried. Copies
+			// look alike, so the previous start may have been another's.
+			copying = append(copying, in)
+		}
 		if !r.start.Time.Before(in.began) {
 			latest = in
 		}
 	}
-	return latest
+	if !isBroker {
+		direct = direct[:min(1, len(direct))]
+	}
+	if all := slices.Concat(direct, copying); len(all) > 0 {
+		return all
+	}
+	return []*incident{latest}
+}
+
+// blame charges each repeat to its first suspect whose bound has room, or else to
+// the likeliest. It returns the IDs that each incident has repeated.
+func blame(incidents []*incident, bounds map[*incident]int, repeats []repeat, isBroker bool) map[*incident][]string {
+	blamed := map[*incident][]string{}
+	for _, r := range repeats {
+		possible := suspects(incidents, r, isBroker)
+		cause := possible[max(0, slices.IndexFunc(possible, func(in *incident) bool { return len(blamed[in]) < bounds[in] }))]
+		blamed[cause] = append(blamed[cause], r.start.ID)
+	}
+	return blamed
 }

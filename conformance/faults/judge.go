@@ -33,7 +33,7 @@ func (j judge) fill(report *Report, h *history) {
 	}
 	violations := map[verdict]string{lost: "was lost", ranAfterCancel: "ran after it was cancelled or replaced"}
 	var starts []event
-	blamed := map[*incident][]string{} // an ID for each repeat
+	var unexplained []repeat
 	for _, id := range slices.Sorted(maps.Keys(h.events)) {
 		events := h.events[id]
 		slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
@@ -53,15 +53,17 @@ func (j judge) fill(report *Report, h *history) {
 		repeats, resent := repeatsOf(events)
 		report.Repeated += len(repeats) + resent
 		report.Resent += resent
-		for _, r := range repeats {
-			cause := blame(j.incidents, r, !j.has.ExactCancel)
-			blamed[cause] = append(blamed[cause], id)
-		}
+		unexplained = append(unexplained, repeats...)
 		starts = append(starts, startsIn(events)...)
 	}
 
+	bounds := map[*incident]int{}
 	for _, in := range j.incidents {
-		ids, bound := blamed[in], in.bound(starts, j.lease)
+		bounds[in] = in.bound(starts, j.lease)
+	}
+	blamed := blame(j.incidents, bounds, unexplained, !j.has.ExactCancel)
+	for _, in := range j.incidents {
+		ids, bound := blamed[in], bounds[in]
 		sum := report.repeatsOf(in.name)
 		sum.Times++
 		sum.Repeated += len(ids)

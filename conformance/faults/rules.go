@@ -107,7 +107,6 @@ func repeatsOf(events []event) (repeats []repeat, resent int) {
 		last            event
 		failed, retried bool
 		resent          int
-		failing         []repeat // those whose own retry is still to come
 	}
 	versions := map[int]progress{}
 	for _, e := range events {
@@ -125,14 +124,8 @@ func repeatsOf(events []event) (repeats []repeat, resent int) {
 			case v.resent < spare:
 				v.resent++
 				resent++
-			case len(v.failing) > 0 && e.Attempt > 1:
-				// It has the same cause as the repeat that asked for it.
-				repeats, v.failing = append(repeats, v.failing[0]), v.failing[1:]
 			default:
-				r := repeat{asked: firstAsked(events, e.Version), previous: v.last, start: e}
-				if repeats = append(repeats, r); e.Retried && e.Attempt == 1 && v.retried {
-					v.failing = append(v.failing, r)
-				}
+				repeats = append(repeats, repeat{asked: firstAsked(events, e.Version), previous: v.last, start: e})
 			}
 			v.last, v.failed = e, v.failed || e.Retried && e.Attempt == 1
 		}

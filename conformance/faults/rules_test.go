@@ -141,20 +141,27 @@ func TestACopyFromASlowScheduleIsItsFaults(t *testing.T) {
 	}
 }
 
-func TestTheRetryOfARepeatIsItsFaults(t *testing.T) {
+func TestABrokersCopiesCannotBeToldApart(t *testing.T) {
 	incidents := []*incident{
-		{name: "outage", began: at(20), mended: at(23), handlers: 1},
-		{name: "restart", began: at(25), mended: at(30), workers: []int{1}, graceful: true},
+		{name: "kill", began: at(20), mended: at(20), workers: []int{1}, handlers: 1},
+		{name: "restart", began: at(23), mended: at(30), workers: []int{2}, graceful: true},
 	}
-	events := []event{step(scheduled, 1, 0, nil), step(ended, 1, 19, nil)}
-	// The outage brings the failing attempt back once, so the last start is one too many.
-	for second, attempt := range map[int]int{18: 1, 19: 2, 24: 1, 26: 2, 27: 2} {
-		e := step(started, 1, second, nil)
-		e.Retried, e.Attempt, e.Worker = true, attempt, 1
-		events = append(events, e)
-	}
-	report := judge{lease: 3 * time.Second, incidents: incidents}.reportOn(events)
-	if want := []Repeats{{"outage", 1, 0, 2, 3}, {"restart", 1, 1, 1, 0}}; !slices.Equal(report.ByFault, want) {
-		t.Errorf("got %v, want %+v", report, want)
+	for name, c := range map[string]struct {
+		asked, starts int
+		want          []Repeats
+	}{
+		"it waited through the kill": {asked: 19, starts: 2, want: []Repeats{{"kill", 1, 0, 1, 1}, {"restart", 1, 0, 0, 0}}},
+		"more than the kill allows":  {asked: 19, starts: 3, want: []Repeats{{"kill", 1, 0, 1, 1}, {"restart", 1, 1, 1, 0}}},
+		"it came after the kill":     {asked: 21, starts: 2, want: []Repeats{{"kill", 1, 0, 0, 1}, {"restart", 1, 1, 1, 0}}},
+	} {
+		events := []event{step(scheduled, 1, c.asked, nil), step(ended, 1, 29, nil)}
+		for i := range c.starts {
+			e := step(started, 1, 24+i, nil)
+			e.Worker = 2
+			events = append(events, e)
+		}
+		if report := (judge{lease: 2 * time.Second, incidents: incidents}).reportOn(events); !slices.Equal(report.ByFault, c.want) {
+			t.Errorf("%s: got %v, want %+v", name, report, c.want)
+		}
 	}
 }
