@@ -27,6 +27,7 @@ const (
 	noSuchTable          = "42P01"
 	limitExceeded        = "54"
 	lockTimeout          = "55P03"
+	cancelled            = "57014"
 	raisedByTrigger      = "P0"
 )
 
@@ -40,12 +41,19 @@ func (*store) Classify(err error) scanner.Class {
 	switch {
 	case hasCode(err, serializationFailure, deadlock):
 		return scanner.Contended
-	case hasCode(err, lockTimeout):
+	case hasCode(err, lockTimeout), wasCancelled(err):
 		return scanner.LockTimeout
 	case hasCode(err, dataException, constraintViolation, noPrivilege, noSuchColumn, noSuchTable, limitExceeded, raisedByTrigger):
 		return scanner.Refused
 	}
 	return scanner.Unknown
+}
+
+// wasCancelled is true of a lock timeout that fires between two waits: the server
+// forgets the cause, and blames a request. A statement timeout has the same code,
+// and would only come again.
+func wasCancelled(err error) bool {
+	return hasCode(err, cancelled) && strings.Contains(err.Error(), "user request")
 }
 
 func isReadOnly(err error) bool {

@@ -96,6 +96,50 @@ func TestConnectionsToAReaderAreDropped(t *testing.T) {
 	tarrytest.AwaitAll(t, []tarry.Task{task, tarrytest.Schedule(t, s, tarry.Task{})}, w)
 }
 
+// The server now and then reports a lock timeout as a cancellation. Here it is made to.
+func TestACancelledWaitForALockIsRepeated(t *testing.T) {
+	base := tarrytest.Server(t, "postgres")
+	url, namespace := tarrytest.Isolate(t, base)
+	_, db := newPool(t, base)
+	s := tarrytest.Open(t, tarrytest.With(url, "application_name="+namespace))
+	task := tarrytest.Schedule(t, s, tarry.Task{})
+	calls := map[string]func() error{
+		"Schedule": func() error { _, err := s.Schedule(t.Context(), tarry.Task{ID: task.ID}); return err },
+		"Cancel":   func() error { return s.Cancel(t.Context(), "", task.ID) },
+	}
+	for _, name := range []string{"Schedule", "Cancel"} {
+		tx := pollingtest.Begin(t, db)
+		_, err := tx.ExecContext(t.Context(), "SELECT FROM tarry_"+namespace+"_tasks FOR UPDATE")
+		tarrytest.Must(t, err)
+		answer := make(chan error, 1)
+		go func() { answer <- calls[name]() }()
+		cancelled := 0
+		tarrytest.Eventually(t, "waits to cancel", func() bool {
+			var n int
+			tarrytest.Must(t, db.QueryRowContext(t.Context(), `SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity
+				WHERE application_name = $1 AND wait_event_type = 'Lock'`, namespace).Scan(&n))
+			cancelled += n
+			return cancelled >= 5 || len(answer) > 0
+		})
+		tarrytest.Must(t, tx.Rollback())
+		if err := <-answer; err != nil {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+}
+
+func TestAStatementTimeoutIsReported(t *testing.T) {
+	base := tarrytest.Server(t, "postgres")
+	url, namespace := tarrytest.Isolate(t, base)
+	_, db := newPool(t, base)
+	tarrytest.Open(t, url)
+	exec(t, db, "ALTER TABLE tarry_"+namespace+"_tasks ADD CHECK (pg_sleep(60)::text = '')")
+	_, err := tarrytest.Open(t, tarrytest.With(url, "statement_timeout=2s")).Schedule(t.Context(), tarry.Task{})
+	if err == nil || !strings.Contains(err.Error(), "statement timeout") {
+		t.Errorf("got %v, want the server's timeout", err)
+	}
+}
+
 func TestAReasonOutsideTheDatabasesEncodingIsEscaped(t *testing.T) {
 	pollingtest.ExpectEscapedReason(t, tarrytest.Open(t, tarrytest.With(newDatabase(t, "ENCODING LATIN1"), "client_encoding=UTF8")))
 }
