@@ -45,8 +45,7 @@ func (c *cluster) Consume(ctx context.Context, queue string) (backend.Consumer, 
 	if err := c.checkRights(ctx, t, dead); err != nil {
 		return nil, err
 	}
-	w := &consumer{cluster: c, queue: queue, topic: t, wake: newSignal(), faults: make(chan error, 1), owned: map[int]*partition{}}
-	w.life, w.end = context.WithCancel(context.WithoutCancel(ctx))
+	w := c.newConsumer(ctx, queue, t)
 	m := &member{consumer: w, group: c.name(workersGroup, queue), session: c.config.Lease}
 	if err := m.join(ctx, false); err != nil {
 		w.end()
@@ -56,6 +55,12 @@ func (c *cluster) Consume(ctx context.Context, queue string) (backend.Consumer, 
 	w.running.Go(func() { m.stay(w.life, ctx) })
 	w.running.Go(w.watchLease)
 	return w, nil
+}
+
+func (c *cluster) newConsumer(ctx context.Context, queue string, t topic) *consumer {
+	w := &consumer{cluster: c, queue: queue, topic: t, wake: newSignal(), faults: make(chan error, 1), owned: map[int]*partition{}}
+	w.life, w.end = context.WithCancel(context.WithoutCancel(ctx))
+	return w
 }
 
 // report has the next Fetch return err, for the engine to log.
@@ -121,13 +126,23 @@ func (c *consumer) watchLease() {
 	}
 }
 
-// renew extends the lease, after an answer from the coordinator.
+// renew extends the lease, after an answer from the coordinator. Answers may come in any order.
 func (c *consumer) renew(until time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.isSafe() // a gap counts, even one that has just ended
-	c.safeUntil = until
+	if until.After(c.safeUntil) {
+		c.safeUntil = until
+	}
 	c.wake.send()
+}
+
+// expire ends the lease, when the group has gone on without this member.
+func (c *consumer) expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.safeUntil = time.Now()
+	c.isSafe()
 }
 
 // pause stops claims for a rebalance, and gives those that are open a moment to

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -30,7 +31,8 @@ type member struct {
 	session time.Duration
 
 	id         string
-	generation int
+	generation int       // of the partitions that it owns
+	settledAt  time.Time // the group was not yet rebalancing then
 }
 
 // stay keeps the member in the group until ctx ends. Once taking has ended, it
@@ -38,9 +40,11 @@ type member struct {
 func (m *member) stay(ctx, taking context.Context) {
 	defer m.leave()
 	stopping, draining := taking.Done(), false
+	beats := time.NewTicker(m.pulse())
+	defer beats.Stop()
 	for joined := true; ; {
 		select {
-		case <-time.After(min(m.session/10, time.Second)):
+		case <-beats.C:
 		case <-stopping:
 			stopping, draining, joined = nil, true, false
 		case <-ctx.Done():
@@ -48,7 +52,9 @@ func (m *member) stay(ctx, taking context.Context) {
 		}
 		var err error
 		if joined {
-			err = m.heartbeat(ctx)
+			if err = m.heartbeat(ctx); isExpelled(err) {
+				m.expire()
+			}
 			joined = !errors.Is(err, kafka.RebalanceInProgress) && !isExpelled(err)
 		}
 		if !joined {
@@ -65,8 +71,18 @@ func isExpelled(err error) bool {
 	return errors.Is(err, kafka.UnknownMemberId) || errors.Is(err, kafka.IllegalGeneration)
 }
 
-// leaseFrom stops short of the session, for a task to start within it.
-func (m *member) leaseFrom(sent time.Time) time.Time { return sent.Add(m.session - m.session/10) }
+func (m *member) pulse() time.Duration { return min(m.session/10, time.Second) }
+
+// rebalanceTimeout outlasts the session, for which a crashed member holds a rebalance up.
+func (m *member) rebalanceTimeout() time.Duration { return 2 * m.session }
+
+// heard renews the lease after an answer to a request that was sent then. The
+// coordinator expels a member that is silent for a session, or misses a rebalance.
+// The lease stops short of both, for a task to start within it.
+func (m *member) heard(sent time.Time) {
+	left := min(m.session, m.rebalanceTimeout()-sent.Sub(m.settledAt))
+	m.renew(sent.Add(left - m.session/10))
+}
 
 func (m *member) heartbeat(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, m.session/3)
@@ -76,12 +92,30 @@ func (m *member) heartbeat(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = heartbeatError(answer); err == nil || errors.Is(err, kafka.RebalanceInProgress) {
-		m.renew(m.leaseFrom(sent))
-	} else if isExpelled(err) {
-		m.renew(sent)
+	if err = heartbeatError(answer); err == nil {
+		m.settledAt = sent
+	}
+	if err == nil || errors.Is(err, kafka.RebalanceInProgress) {
+		m.heard(sent)
 	}
 	return err
+}
+
+// beatMeanwhile keeps the lease during a join, which waits for the slowest member.
+func (m *member) beatMeanwhile(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var beating sync.WaitGroup
+	if former := *m; former.generation > 0 {
+		beating.Go(func() {
+			for retry.Sleep(ctx, former.pulse()) == nil {
+				_ = former.heartbeat(ctx) // the join tells whether the member was expelled
+			}
+		})
+	}
+	return func() {
+		cancel()
+		beating.Wait()
+	}
 }
 
 // heartbeatError makes up for the client reading the answer's two fields in the
@@ -96,16 +130,17 @@ func heartbeatError(answer *kafka.HeartbeatResponse) error {
 }
 
 func (m *member) join(ctx context.Context, draining bool) error {
+	defer m.beatMeanwhile(ctx)()
 	owned, busy := m.pause(ctx)
 	subscription := kafka.GroupProtocolSubscription{Topics: []string{m.topic.name}, OwnedPartitions: map[string][]int{m.topic.name: owned}}
 	if draining {
 		subscription.UserData, subscription.OwnedPartitions[m.topic.name] = []byte(drainingMark), busy
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*m.session+retry.CallTimeout)
+	ctx, cancel := context.WithTimeout(ctx, m.rebalanceTimeout()+m.session+retry.CallTimeout)
 	defer cancel()
 	return retry.Outage.While(ctx, m.mayRejoinAfter, func() error {
 		joined, err := m.cluster.client.JoinGroup(ctx, &kafka.JoinGroupRequest{
-			GroupID: m.group, MemberID: m.id, SessionTimeout: m.session, RebalanceTimeout: m.session,
+			GroupID: m.group, MemberID: m.id, SessionTimeout: m.session, RebalanceTimeout: m.rebalanceTimeout(),
 			ProtocolType: "consumer", Protocols: []kafka.GroupProtocol{{Name: protocolName, Metadata: subscription}},
 		})
 		if err != nil {
@@ -114,8 +149,7 @@ func (m *member) join(ctx context.Context, draining bool) error {
 		if m.id = cmp.Or(joined.MemberID, m.id); joined.Error != nil {
 			return joined.Error
 		}
-		m.generation = joined.GenerationID
-		return m.sync(ctx, joined.Members)
+		return m.sync(ctx, joined.GenerationID, joined.Members)
 	})
 }
 
@@ -124,7 +158,7 @@ func (m *member) mayRejoinAfter(err error) bool {
 	switch code, _ := errors.AsType[kafka.Error](err); code {
 	case kafka.UnknownMemberId:
 		m.id = ""
-		m.renew(time.Now())
+		m.expire()
 		return true
 	case kafka.InvalidSessionTimeout:
 		refused := m.session
@@ -138,8 +172,8 @@ func (m *member) mayRejoinAfter(err error) bool {
 }
 
 // sync is given the members if this one leads the group.
-func (m *member) sync(ctx context.Context, members []kafka.JoinGroupResponseMember) error {
-	request := &kafka.SyncGroupRequest{GroupID: m.group, GenerationID: m.generation, MemberID: m.id, ProtocolType: "consumer", ProtocolName: protocolName}
+func (m *member) sync(ctx context.Context, generation int, members []kafka.JoinGroupResponseMember) error {
+	request := &kafka.SyncGroupRequest{GroupID: m.group, GenerationID: generation, MemberID: m.id, ProtocolType: "consumer", ProtocolName: protocolName}
 	wishes := make([]wish, len(members))
 	for i, other := range members {
 		wishes[i] = wish{owned: other.Metadata.OwnedPartitions[m.topic.name], draining: string(other.Metadata.UserData) == drainingMark}
@@ -160,7 +194,8 @@ func (m *member) sync(ctx context.Context, members []kafka.JoinGroupResponseMemb
 		return synced.Error
 	}
 	m.own(synced.Assignment.AssignedPartitions[m.topic.name])
-	m.renew(m.leaseFrom(sent))
+	m.generation, m.settledAt = generation, sent
+	m.heard(sent)
 	return nil
 }
 
