@@ -45,6 +45,7 @@ type member struct {
 	answered  bool
 	outdated  bool // the share should change
 	unlisted  bool // the connection broke, so the share's pulls are dead
+	leaving   bool
 }
 
 func join(ctx context.Context, b *broker, queue string) (*member, error) {
@@ -85,6 +86,9 @@ func (m *member) allocate(group, self string, queues []*primitive.MessageQueue, 
 	}
 	time.Sleep(time.Until(m.changedAt.Add(changeTime)))
 	m.answered, m.unlisted = true, m.unlisted || !slices.Contains(members, self)
+	if m.leaving {
+		return nil
+	}
 	var share []*primitive.MessageQueue
 	if !m.unlisted {
 		share = m.accept(mq.AllocateByAveragely(group, self, queues, members), len(members) == 1)
@@ -169,15 +173,22 @@ func (m *member) wasAnswered() bool {
 // goroutines, which may then panic or race.
 func (m *member) leave() error {
 	err := m.client.PersistOffset(context.Background(), m.topic)
-	// One more rebalance, which changes nothing, follows any that is under way.
-	// Its answer also follows the offsets, which have none.
-	m.beginAsking()
-	err = errors.Join(err, m.client.Start())
-	for began := time.Now(); !m.wasAnswered() && time.Since(began) < closeWait/2; {
-		time.Sleep(time.Millisecond)
+	m.mu.Lock()
+	m.leaving = true
+	m.mu.Unlock()
+	// One rebalance gives up the share, and ends with a heartbeat. A broker that
+	// handled it after the connection's end would list the member for two minutes.
+	// So a second follows it, and also the offsets, which have no answer.
+	giveUp := time.Now().Add(closeWait / 2)
+	for range 2 {
+		m.beginAsking()
+		err = errors.Join(err, m.client.Start())
+		for !m.wasAnswered() && time.Now().Before(giveUp) {
+			time.Sleep(time.Millisecond)
+		}
 	}
 	err = errors.Join(err, m.client.Unsubscribe(m.topic))
-	m.client.Rebalance()
+	m.client.Rebalance() // for when the broker did not answer
 	time.Sleep(changeTime)
 	m.mu.Lock()
 	defer m.mu.Unlock()
