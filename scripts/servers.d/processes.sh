@@ -86,6 +86,26 @@ crash() {
 	while alive "$1"; do sleep 0.05; done
 }
 
+# signal NAME PIDFILE signals a process and the rest of its group.
+signal() {
+	local pid
+	alive "$2" || fail "$2 names no running process"
+	read -r pid _ <"$2"
+	kill "-$1" -- "-$pid"
+}
+
+# shut_down PIDFILE signals the process alone, as a service manager would.
+shut_down() {
+	local pid deadline=$((SECONDS + 180))
+	alive "$1" || fail "$1 names no running process"
+	read -r pid _ <"$1"
+	kill -TERM "$pid"
+	while alive "$1"; do
+		((SECONDS <= deadline)) || fail "$1 names a process that does not shut down"
+		sleep 0.1
+	done
+}
+
 # await COMMAND... repeats a command until it succeeds.
 await() {
 	local deadline=$((SECONDS + 180))

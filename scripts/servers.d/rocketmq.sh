@@ -2,8 +2,8 @@
 # vain for a replica. A third checks each user's rights, and its broker advertises
 # an address where nothing listens until a test puts a proxy there.
 
-# rocketmq_cluster PROCESS NAME_SERVER_PORT BROKER_PORT [SETTING...]
-rocketmq_cluster() {
+# rocketmq_standalone PROCESS NAME_SERVER_PORT BROKER_PORT [SETTING...]
+rocketmq_standalone() {
 	local process=$1 names=$2 port=$3 module opens=()
 	shift 3
 	mkdir "$process"
@@ -43,11 +43,11 @@ start_rocketmq() {
 	# shellcheck disable=SC2016 # a nested class
 	echo 'Standalone$NoReplicas' >classes/META-INF/service/org.apache.rocketmq.store.ha.HAService
 
-	rocketmq_cluster rocketmq "$first" $((first + 3)) "${authentication[@]}"
+	rocketmq_standalone rocketmq "$first" $((first + 3)) "${authentication[@]}"
 	if [[ -z $for_faults ]]; then
-		rocketmq_cluster strict $((first + 4)) $((first + 7)) autoCreateTopicEnable=false timerWheelEnable=false \
+		rocketmq_standalone strict $((first + 4)) $((first + 7)) autoCreateTopicEnable=false timerWheelEnable=false \
 			brokerRole=SYNC_MASTER totalReplicas=2 inSyncReplicas=2 slaveTimeout=100
-		advertised=127.0.0.2 rocketmq_cluster guarded $((first + 8)) $((first + 11)) "${authentication[@]}" authorizationEnabled=true \
+		advertised=127.0.0.2 rocketmq_standalone guarded $((first + 8)) $((first + 11)) "${authentication[@]}" authorizationEnabled=true \
 			"authorizationMetadataProvider=$auth.authorization.provider.LocalAuthorizationMetadataProvider"
 		write_mqadmin
 		await grep -q 'broker.*boot success' strict.log
