@@ -65,8 +65,17 @@ type Config struct {
 	// Duration is the least time to go on for. Every fault happens at least once.
 	Duration time.Duration
 
+	// MinTasks and MinFaults make it go on until it has had so many.
+	MinTasks, MinFaults int
+
 	// Rate is in tasks a second. The default is 100.
 	Rate int
+
+	// Deploys, if set, takes the place of all faults: every worker is gracefully
+	// replaced so many times, while one task in a hundred lasts for SlowTask. No
+	// task may repeat, and no handler may be cancelled.
+	Deploys  int
+	SlowTask time.Duration
 
 	// Progress, if set, is told of each fault as it begins.
 	Progress func(fault string)
@@ -102,11 +111,12 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	defer r.crew.dismiss()
 
 	r.calm("no fault")
-	err = cmp.Or(r.scenes(ctx), ctx.Err())
-	if err == nil {
-		err = r.storm(ctx)
+	if config.Deploys > 0 {
+		err = r.underLoad(ctx, r.deploys)
+	} else if err = cmp.Or(r.scenes(ctx), ctx.Err()); err == nil {
+		err = r.underLoad(ctx, r.rounds)
 	}
-	judge{has: s.Capabilities(), lease: r.lease, incidents: r.incidents, exceeds: config.KnownToExceed}.fill(&r.report, r.history)
+	judge{has: s.Capabilities(), lease: r.lease, incidents: r.incidents, exceeds: config.KnownToExceed, quiet: config.Deploys > 0}.fill(&r.report, r.history)
 	for _, name := range config.KnownToExceed {
 		if err == nil && !slices.ContainsFunc(r.incidents, func(in *incident) bool { return in.name == name }) {
 			err = fmt.Errorf("%w KnownToExceed: no fault is named %q", tarry.ErrInvalid, name)

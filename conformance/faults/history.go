@@ -17,10 +17,11 @@ const clock = "15:04:05.000000"
 type kind string
 
 const (
-	scheduled kind = "Schedule"
-	cancelled kind = "Cancel"
-	started   kind = "start"
-	ended     kind = "end" // the handler succeeded
+	scheduled   kind = "Schedule"
+	cancelled   kind = "Cancel"
+	started     kind = "start"
+	ended       kind = "end"          // the handler succeeded
+	interrupted kind = "interruption" // its context was cancelled
 )
 
 // An event is a call that has returned, or a step of a handler. The calls for one
@@ -41,7 +42,7 @@ type event struct {
 
 func (e event) String() string {
 	text := fmt.Sprintf("%s %s v%d due %s", e.Time.Format(clock), e.Kind, e.Version, e.Due.Format(clock))
-	if e.Kind == started || e.Kind == ended {
+	if e.Kind != scheduled && e.Kind != cancelled {
 		return fmt.Sprintf("%s, attempt %d in process %d", text, e.Attempt, e.Worker)
 	}
 	return fmt.Sprintf("%s returned %v", text, e.err)
@@ -76,6 +77,12 @@ func (h *history) ends() int {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.endCount
+}
+
+func (h *history) tasks() int {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.events)
 }
 
 func (h *history) failedCalls() int {

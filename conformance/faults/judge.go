@@ -16,6 +16,7 @@ type judge struct {
 	lease     time.Duration
 	incidents []*incident // in order, and at least one
 	exceeds   []string    // see Config.KnownToExceed
+	quiet     bool        // there were only deploys
 }
 
 func (j judge) fill(report *Report, h *history) {
@@ -50,6 +51,12 @@ func (j judge) fill(report *Report, h *history) {
 				report.Violations = append(report.Violations, describe(events, what))
 			}
 		}
+		if n := count(events, interrupted); n > 0 {
+			if report.Interrupted += n; j.quiet {
+				report.Violations = append(report.Violations, describe(events, "was interrupted by a deploy"))
+			}
+		}
+		report.Latest = max(report.Latest, lateness(events))
 		repeats, resent := repeatsOf(events)
 		report.Repeated += len(repeats) + resent
 		report.Resent += resent

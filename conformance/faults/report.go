@@ -22,6 +22,11 @@ type Report struct {
 
 	Excused Excused
 
+	// Interrupted counts the handlers that were cancelled, and Latest is the most
+	// that a task's first start was late. Faults leave both unbounded.
+	Interrupted int
+	Latest      time.Duration
+
 	// Recovery is the time from kill -9 of a worker to the restart of its task.
 	Recovery time.Duration
 
@@ -63,8 +68,9 @@ type Health struct {
 
 func (r Report) String() string {
 	var text strings.Builder
-	fmt.Fprintf(&text, "seed %d: %d tasks, %d faults; %d early, %d lost, %d ran after a cancel, %d repeated (%d resent); excused %+v; recovery %v; heap %d to %d KiB, goroutines %d to %d",
-		r.Seed, r.Tasks, r.Faults, r.Early, r.Lost, r.RanAfterCancel, r.Repeated, r.Resent, r.Excused, r.Recovery.Round(10*time.Millisecond),
+	fmt.Fprintf(&text, "seed %d: %d tasks, %d faults; %d early, %d lost, %d ran after a cancel, %d repeated (%d resent), %d interrupted, at most %v late; excused %+v; recovery %v; heap %d to %d KiB, goroutines %d to %d",
+		r.Seed, r.Tasks, r.Faults, r.Early, r.Lost, r.RanAfterCancel, r.Repeated, r.Resent, r.Interrupted, r.Latest.Round(time.Millisecond),
+		r.Excused, r.Recovery.Round(10*time.Millisecond),
 		r.Warm.HeapBytes>>10, r.Final.HeapBytes>>10, r.Warm.Goroutines, r.Final.Goroutines)
 	for _, f := range r.ByFault {
 		fmt.Fprintf(&text, "\n\t%s: %d repeated of %d allowed; over its bound %d of %d times", f.Fault, f.Repeated, f.Bound, f.Exceeded, f.Times)

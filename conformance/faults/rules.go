@@ -157,3 +157,27 @@ func unanswered(events []event, version int) (n int) {
 	}
 	return n
 }
+
+func count(events []event, k kind) (n int) {
+	for _, e := range events {
+		if e.Kind == k {
+			n++
+		}
+	}
+	return n
+}
+
+// lateness is that of the first start, from its due time or from when it was stored.
+func lateness(events []event) time.Duration {
+	i := slices.IndexFunc(events, func(e event) bool { return e.Kind == started })
+	if i < 0 {
+		return 0
+	}
+	late := events[i].Time.Sub(events[i].Due)
+	for _, e := range events {
+		if e.Kind == scheduled && e.Version == events[i].Version {
+			late = min(late, events[i].Time.Sub(e.Time))
+		}
+	}
+	return late
+}

@@ -165,3 +165,13 @@ func TestABrokersCopiesCannotBeToldApart(t *testing.T) {
 		}
 	}
 }
+
+func TestADeployInterruptsNoHandler(t *testing.T) {
+	events := []event{step(scheduled, 1, 0, nil), step(started, 1, 13, nil), step(interrupted, 1, 14, nil), step(ended, 1, 15, nil)}
+	for quiet, violations := range map[bool]int{false: 0, true: 1} {
+		report := judge{incidents: []*incident{{name: "a deploy", graceful: true}}, quiet: quiet}.reportOn(events)
+		if report.Interrupted != 1 || report.Latest != 3*time.Second || len(report.Violations) != violations {
+			t.Errorf("quiet=%t: got %v and %d violations, want one interrupted, 3s late, and %d", quiet, report, len(report.Violations), violations)
+		}
+	}
+}

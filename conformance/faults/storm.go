@@ -14,8 +14,8 @@ import (
 // faultLength lets a fault outlast the workload's calls.
 const faultLength = callTimeout + time.Second
 
-// storm makes fault after fault, in shuffled rounds, under load.
-func (r *run) storm(ctx context.Context) error {
+// underLoad keeps tasks coming while disturb runs, and then sees the last through.
+func (r *run) underLoad(ctx context.Context, disturb func(context.Context, *team, *process) error) error {
 	witness, err := r.crew.hire(witnessQueue)
 	if err != nil {
 		return err
@@ -27,7 +27,7 @@ func (r *run) storm(ctx context.Context) error {
 	r.calm("workers joining")
 	stop, loaded := make(chan struct{}), make(chan error, 1)
 	go func() { loaded <- r.load(ctx, stop) }()
-	err = r.rounds(ctx, team, witness)
+	err = disturb(ctx, team, witness)
 	close(stop)
 	if err := errors.Join(err, <-loaded, team.fill()); err != nil {
 		return err
@@ -44,9 +44,10 @@ func (r *run) storm(ctx context.Context) error {
 	return err
 }
 
+// rounds makes fault after fault, in shuffled rounds.
 func (r *run) rounds(ctx context.Context, team *team, witness *process) error {
 	faults := slices.Concat(team.faults(), r.Faults)
-	for began := time.Now(); r.report.Warm == (Health{}) || time.Since(began) < r.Duration; {
+	for began := time.Now(); r.report.Warm == (Health{}) || time.Since(began) < r.Duration || !r.hasEnough(); {
 		r.random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		for _, fault := range faults {
 			if err := errors.Join(team.fill(), r.awaitRecovery(ctx)); err != nil {
@@ -67,6 +68,10 @@ func (r *run) rounds(ctx context.Context, team *team, witness *process) error {
 		}
 	}
 	return nil
+}
+
+func (r *run) hasEnough() bool {
+	return r.report.Faults >= r.MinFaults && r.history.tasks() >= r.MinTasks
 }
 
 // awaitRecovery waits for the failed calls to succeed, and for a second's worth of
@@ -146,10 +151,7 @@ func (t *team) restartEach(ctx context.Context) error {
 	for _, p := range t.workers {
 		in.workers = append(in.workers, p.Pid)
 		_ = p.Signal(syscall.SIGTERM) // it may have ended already
-		stopping, cancel := context.WithTimeout(ctx, patience)
-		err := t.until(stopping, "a worker to drain", p.hasExited)
-		cancel()
-		if err := errors.Join(err, t.fill(), retry.Sleep(ctx, 500*time.Millisecond)); err != nil {
+		if err := errors.Join(t.awaitExit(ctx, p), t.fill(), retry.Sleep(ctx, 500*time.Millisecond)); err != nil {
 			return err
 		}
 	}

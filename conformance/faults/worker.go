@@ -93,6 +93,8 @@ func serve(url, queue string) error {
 			os.Exit(137) // as abrupt as a signal
 		}
 		if err := retry.Sleep(ctx, task.Work); err != nil {
+			e.Kind, e.Time = interrupted, time.Now()
+			write(line{Event: &e})
 			return err
 		}
 		if task.FailFirst && d.Attempt == 1 {

@@ -102,6 +102,9 @@ func (r *run) live(ctx context.Context, n uint64) error {
 	if random.IntN(20) == 0 {
 		s.Work = within(500 * time.Millisecond)
 	}
+	if r.Deploys > 0 && n%100 == 1 {
+		s.Work = r.SlowTask
+	}
 	if err := r.schedule(ctx, queue, id, within(4*time.Second), s); err != nil {
 		return err
 	}
