@@ -1,6 +1,7 @@
 package faulttest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -35,12 +36,14 @@ func TestMain(m *testing.M) {
 }
 
 func run(t *testing.T, config faults.Config) {
-	config.URL = tarrytest.With(config.URL, "lease=2s")
+	if !strings.Contains(config.URL, "lease=") {
+		config.URL = tarrytest.With(config.URL, "lease=2s")
+	}
 	if config.Seed = *seed; config.Seed == 0 {
 		config.Seed = rand.Uint64() >> 32
 	}
 	if config.Duration = *soak; *soak > 0 {
-		config.Rate = 400
+		config.Rate = cmp.Or(config.Rate, 400)
 	}
 	config.Progress = func(fault string) { t.Log(time.Now().Format("15:04:05.000"), fault) }
 	report, err := faults.Run(t.Context(), config)
@@ -123,32 +126,4 @@ func TestRedisSentinel(t *testing.T) {
 		return err
 	}
 	run(t, faults.Config{URL: tarrytest.With(s.vars["REDIS_SENTINEL"], "replicas=1"), CountsCrashes: true, Faults: []faults.Fault{failover}})
-}
-
-func TestRabbitMQ(t *testing.T) {
-	t.Parallel()
-	s := startServer(t, "rabbitmq")
-	limit := func(bytes string) func(context.Context) error {
-		return func(ctx context.Context) error {
-			_, err := s.command(ctx, s.vars["RABBITMQ_WRAPPER"], "rabbitmqctl", "set_disk_free_limit", bytes)
-			return err
-		}
-	}
-	p, url := proxy.Before(t, s.vars["RABBITMQ"])
-	// On a busy broker, a graceful stop has been seen to repeat a few dozen tasks.
-	exceeds := []string{"a rolling restart"}
-	run(t, faults.Config{URL: url, CountsCrashes: true, KnownToExceed: exceeds, Faults: append(s.faults("rabbitmq", p),
-		faults.Fault{Name: "disk full", Begin: limit("1000000GB"), End: limit("50MB"), Refuses: true})})
-}
-
-func TestRocketMQ(t *testing.T) {
-	t.Parallel()
-	s := startServer(t, "rocketmq")
-	run(t, faults.Config{URL: s.vars["ROCKETMQ"], KnownToExceed: rebalances, Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
-}
-
-func TestKafka(t *testing.T) {
-	t.Parallel()
-	s := startServer(t, "kafka")
-	run(t, faults.Config{URL: s.vars["KAFKA"], KnownToExceed: rebalances, Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
 }

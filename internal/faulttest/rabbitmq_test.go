@@ -1,0 +1,25 @@
+package faulttest
+
+import (
+	"context"
+	"testing"
+
+	"github.com/tarry-go/tarry/conformance/faults"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
+)
+
+func TestRabbitMQ(t *testing.T) {
+	t.Parallel()
+	s := startServer(t, "rabbitmq")
+	limit := func(bytes string) func(context.Context) error {
+		return func(ctx context.Context) error {
+			_, err := s.command(ctx, s.vars["RABBITMQ_WRAPPER"], "rabbitmqctl", "set_disk_free_limit", bytes)
+			return err
+		}
+	}
+	p, url := proxy.Before(t, s.vars["RABBITMQ"])
+	// On a busy broker, a graceful stop has been seen to repeat a few dozen tasks.
+	exceeds := []string{"a rolling restart"}
+	run(t, faults.Config{URL: url, CountsCrashes: true, KnownToExceed: exceeds, Faults: append(s.faults("rabbitmq", p),
+		faults.Fault{Name: "disk full", Begin: limit("1000000GB"), End: limit("50MB"), Refuses: true})})
+}
