@@ -21,6 +21,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -56,6 +57,8 @@ type Options struct {
 	// Load is the load of the Accuracy case. The default is 1,000 tasks, due
 	// from 2 to 7 seconds ahead.
 	Load Load
+	// Cases names the cases to run, if not all.
+	Cases []string
 	// Progress, if set, is called as each case ends, one call at a time.
 	Progress func(result CaseResult, done, total int)
 }
@@ -81,6 +84,10 @@ func Test(t *testing.T, open Factory) {
 // Run runs the suite and returns its findings. An error means that the suite
 // could not start, finish or clean up; a case that fails is in the report.
 func Run(ctx context.Context, open Factory, opts Options) (report Report, err error) {
+	cases, err := choose(opts.Cases)
+	if err != nil {
+		return Report{}, err
+	}
 	s := &suite{
 		factory:   open,
 		namespace: "conform_" + strings.ToLower(rand.Text()[:10]),
@@ -121,6 +128,18 @@ func Run(ctx context.Context, open Factory, opts Options) (report Report, err er
 	}
 	running.Wait()
 	return s.report, ctx.Err()
+}
+
+// choose returns the named cases in the suite's order, or all for no names.
+func choose(names []string) ([]testCase, error) {
+	for _, name := range names {
+		if !slices.ContainsFunc(cases, func(c testCase) bool { return c.name == name }) {
+			return nil, fmt.Errorf("%w Cases: no case is named %q", backend.ErrInvalid, name)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(cases), func(c testCase) bool {
+		return len(names) > 0 && !slices.Contains(names, c.name)
+	}), nil
 }
 
 type suite struct {

@@ -278,3 +278,16 @@ func TestRunReportsABackendThatCannotOpen(t *testing.T) {
 		t.Errorf("got %v and Passed %v, want ErrInvalid and false", err, report.Passed())
 	}
 }
+
+func TestOnlyTheNamedCasesRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		report, err := conformance.Run(t.Context(), flawed{}.open, conformance.Options{Cases: []string{"ManyQueues"}})
+		if err != nil || len(report.Cases) != 1 || report.Cases[0].Name != "ManyQueues" || !report.Cases[0].Passed {
+			t.Errorf("got %+v, %v", report.Cases, err)
+		}
+		_, err = conformance.Run(t.Context(), flawed{}.open, conformance.Options{Cases: []string{"Manyqueues"}})
+		if !errors.Is(err, tarry.ErrInvalid) {
+			t.Errorf("a name that is no case: got %v", err)
+		}
+	})
+}

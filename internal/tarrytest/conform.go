@@ -1,7 +1,9 @@
 package tarrytest
 
 import (
+	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/tarry-go/tarry/conformance"
@@ -9,14 +11,18 @@ import (
 
 // Conform is conformance.Test for a backend that is known to fail the named cases.
 // They still run, and their failures are logged. Any other failure fails the test,
-// and so does a name that is no case.
+// and so does a name that is no case. TARRY_TEST_CASES=A,B runs only those cases.
 func Conform(t *testing.T, open conformance.Factory, knownFailures ...string) {
 	t.Helper()
-	report, err := conformance.Run(t.Context(), open, conformance.Options{})
+	only := strings.FieldsFunc(os.Getenv("TARRY_TEST_CASES"), func(r rune) bool { return r == ',' })
+	report, err := conformance.Run(t.Context(), open, conformance.Options{Cases: only})
 	for _, result := range report.Cases {
 		t.Run(result.Name, func(t *testing.T) { judge(t, result, knownFailures) })
 	}
 	Must(t, err)
+	if len(only) > 0 {
+		return
+	}
 	checkNames(t, report, knownFailures)
 	t.Logf("%s: %v", report.Backend, report.Accuracy)
 	t.Logf("time.AfterFunc: %v", report.Floor)
