@@ -38,6 +38,7 @@ var cases = []testCase{
 	{name: "ExactCancel", promise: "Cancel and Keep answer exactly, or Keep is ErrUnsupported", run: exactCancel},
 	{name: "Transactional", promise: "tasks commit and roll back with a transaction, or InTx is ErrUnsupported", run: transactional},
 	{name: "DeadTasks", promise: "dead tasks are listed, revived and discarded, or that is ErrUnsupported", run: deadTasks},
+	{name: "DeadTogether", promise: "a listing is whole beside another, and what Discard removes is gone", run: deadTogether},
 	{name: "Inspection", promise: "live tasks are counted, found and listed, or that is ErrUnsupported", run: inspection},
 	{name: "Accuracy", promise: "under load none is early, lost or repeated, and lateness is bounded", run: accuracy, alone: true},
 	{name: "FailureStorm", promise: "thousands of tasks that fail at once all end dead, within their attempts", run: failureStorm, heavy: true},

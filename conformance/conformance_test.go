@@ -200,6 +200,8 @@ func TestFlawsOfProductionAreCaught(t *testing.T) {
 		"cannot settle a large batch":          {chokesOnBatches, "FailureStorm", "and then none"},
 		"forgets the attempts of a batch":      {forgetsAttempts, "FailureStorm", "had 2 attempts"},
 		"reads every dead task for a page":     {readsAllDead, "ManyDead", "a first page took"},
+		"hides what another is listing":        {hidesListedDead, "DeadTogether", "saw"},
+		"discards only some":                   {discardsHalf, "DeadTogether", "a walk after Discard"},
 		"has connections for only some queues": {limitsConsumers, "ManyQueues", "of 50 queues"},
 		"has leases and counts no crashes":     {countsNoCrashes, "DeadWorker", "as attempt 1, want 2"},
 		"obeys a stale worker":                 {obeysStaleOutcomes, "StaleWorker", `run 2 of "orphaned"`},

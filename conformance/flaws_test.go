@@ -198,3 +198,28 @@ func (b slowLister) ListDead(ctx context.Context, queue, after string, limit int
 	all, err := b.store.ListDead(ctx, queue, after, 1<<20)
 	return all[:min(limit, len(all))], errors.Join(err, retry.Sleep(ctx, time.Duration(len(all))*50*time.Microsecond))
 }
+
+func hidesListedDead(s store) backend.Backend { return &browser{store: s} }
+
+// A browser sees nothing while another call holds the messages.
+type browser struct {
+	store
+	listing atomic.Int64
+}
+
+func (b *browser) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
+	defer b.listing.Add(-1)
+	if b.listing.Add(1) > 1 {
+		return nil, nil
+	}
+	found, err := b.store.ListDead(ctx, queue, after, limit)
+	return found, errors.Join(err, retry.Sleep(ctx, 5*time.Millisecond))
+}
+
+func discardsHalf(s store) backend.Backend { return halfDiscarder{s} }
+
+type halfDiscarder struct{ store }
+
+func (b halfDiscarder) Discard(ctx context.Context, queue string, keys []string) error {
+	return b.store.Discard(ctx, queue, keys[:len(keys)/2])
+}
