@@ -26,6 +26,7 @@ type Backend interface {
 	// Consume prepares to take tasks from a queue, and may block on the
 	// server. ctx ends when the worker stops taking tasks: a driver that
 	// prefetches then gives back what it has, while Settle works until Close.
+	// [LoadOf] finds the worker's load in ctx.
 	//
 	// An error that wraps ErrInvalid, as one about configuration or
 	// credentials must, ends the worker. After any other the engine calls again.
@@ -114,6 +115,11 @@ type Info struct {
 	// Lead is how long before its due time Fetch may deliver a task. The
 	// engine holds the claim until then. It is zero for a store.
 	Lead time.Duration
+
+	// Prefetches says that the driver takes tasks from its server ahead of Fetch,
+	// as far as the worker's [Load] allows. The engine then fetches all that it
+	// has, and releases those that turn out to be too many.
+	Prefetches bool
 
 	// Lease is how long a claim lasts unless it is extended. It is zero where
 	// a claim lasts as long as its consumer, and then none is ever extended.

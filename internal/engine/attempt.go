@@ -124,6 +124,7 @@ func (w *worker) finish(s settlement) (queued bool) {
 		s.job.watch.Stop()
 	}
 	w.running--
+	w.pace.add(time.Since(s.job.started))
 	queued = w.settle(s)
 	w.mu.Unlock()
 	w.dispatch()

@@ -34,6 +34,9 @@ func (w *worker) dispatch() {
 			w.start(j, now)
 		}
 	}
+	if w.held.Len() > 0 {
+		w.watchSurplus()
+	}
 }
 
 func (w *worker) dispatchIn(d time.Duration) {

@@ -56,7 +56,7 @@ func (w *worker) room() int {
 		return w.Concurrency - w.running - held
 	}
 	backlog := w.running == w.Concurrency && held > 0 && !w.held.First().At.After(time.Now())
-	if backlog || w.heldBytes >= maxHeldBytes {
+	if backlog && !w.info.Prefetches || w.heldBytes >= maxHeldBytes {
 		return 0
 	}
 	return min(maxHeld-held, fetchAhead)

@@ -82,7 +82,9 @@ type worker struct {
 	held      timeheap.Heap[*job]
 	heldBytes int
 	running   int
+	pace      pace
 	timer     *time.Timer // for the first held job
+	surplus   *time.Timer // set while a look for too many due jobs is to come
 	overruns  *time.Timer // for the first handler that may outlast its Timeout
 
 	unrecorded []settlement // outcomes whose first try failed
@@ -145,7 +147,7 @@ func (w *worker) run(ctx context.Context) error {
 func (w *worker) connect(ctx context.Context) error {
 	trouble := outage{logger: w.logger, doing: "connecting"}
 	for ctx.Err() == nil {
-		consumer, err := w.backend.Consume(ctx, w.queue)
+		consumer, err := w.backend.Consume(backend.WithLoad(ctx, w.load), w.queue)
 		if err == nil {
 			trouble.end()
 			w.consumer = consumer

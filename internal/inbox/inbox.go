@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // An Inbox is a queue of claims with one reader. What fills it bounds it.
@@ -16,6 +17,9 @@ type Inbox struct {
 	mu     sync.Mutex
 	claims []backend.Claim // each with its arrival as Since
 	err    error
+
+	credit   int // what may still be added on the last reading of the load
+	creditAt time.Time
 }
 
 // New returns an empty inbox.
@@ -27,6 +31,7 @@ func (b *Inbox) Add(c backend.Claim) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.claims = append(b.claims, c)
+	b.credit--
 	b.signal()
 }
 
@@ -62,6 +67,31 @@ func (b *Inbox) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// roomPace paces the readings of a load that is full.
+var roomPace = retry.Backoff{First: time.Millisecond, Limit: 50 * time.Millisecond}
+
+// AwaitRoom is for a driver that pulls. It waits until the worker can soon start
+// more tasks than it has, and returns how many more. It may be called for each pull.
+func (b *Inbox) AwaitRoom(ctx context.Context, load func() backend.Load) (int, error) {
+	for full := 1; ctx.Err() == nil; full++ {
+		if room := b.room(load); room > 0 {
+			return room, nil
+		}
+		_ = roomPace.Wait(ctx, full) // the next turn checks ctx
+	}
+	return 0, ctx.Err()
+}
+
+func (b *Inbox) room(load func() backend.Load) int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.credit <= 0 || time.Since(b.creditAt) > roomPace.Limit {
+		l := load()
+		b.credit, b.creditAt = l.Capacity-l.Due-len(b.claims), time.Now()
+	}
+	return b.credit
 }
 
 // Waited returns how long the oldest claim has been in the inbox.

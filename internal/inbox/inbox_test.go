@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,5 +97,29 @@ func TestFetchWakesForEveryClaimAndReport(t *testing.T) {
 		if _, err := b.Fetch(t.Context(), 1); !errors.Is(err, fault) {
 			t.Errorf("got %v, want %v", err, fault)
 		}
+	})
+}
+
+func TestAwaitRoomCountsWhatTheWorkerAndTheInboxHave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := New()
+		var due atomic.Int64
+		load := func() backend.Load { return backend.Load{Due: int(due.Load()), Capacity: 3} }
+		expect := func(want int, wantErr error) {
+			t.Helper()
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			if got, err := b.AwaitRoom(ctx, load); got != want || !errors.Is(err, wantErr) {
+				t.Fatalf("got %d, %v; want %d, %v", got, err, want, wantErr)
+			}
+		}
+		due.Store(1)
+		expect(2, nil)
+		b.Add(backend.Claim{})
+		expect(1, nil)
+		b.Add(backend.Claim{})
+		expect(0, context.DeadlineExceeded)
+		time.AfterFunc(time.Second, func() { due.Store(0) })
+		expect(1, nil)
 	})
 }
