@@ -30,4 +30,7 @@ func isolated(b *testing.B, name string) string {
 	return url
 }
 
-var stores = []string{"sqlite", "postgres", "mysql", "redis"}
+var (
+	stores  = []string{"sqlite", "postgres", "mysql", "redis"}
+	brokers = []string{"rabbitmq", "rocketmq", "kafka"}
+)
