@@ -53,24 +53,13 @@ func (a *app) deadAction(verb, done, short string, act func(context.Context, tar
 		},
 		RunE: a.withExisting(keepsDead, func(ctx context.Context, s tarry.Scheduler, names []string) error {
 			// They are all chosen first, or one that died again would be revived for ever.
+			// Only keys are kept, since the payloads may not fit in memory.
 			chosen, errs := a.chooseDead(ctx, s, names, byKey)
 			results := a.newListing("ID", "KEY", "RESULT")
-			for some := range slices.Chunk(chosen, pageSize) {
-				err := act(ctx, s, some...)
-				each, _ := errors.AsType[*tarry.BatchError](err)
-				if err != nil && err != error(each) { //nolint:errorlint // what wraps the batch's errors has more to say
-					errs = append(errs, err)
-				}
-				for i, t := range some {
-					switch {
-					case each != nil && each.Errs[i] != nil:
-						errs = append(errs, fmt.Errorf("%w: %q stays dead", each.Errs[i], t.ID))
-					case each != nil || err == nil:
-						errs = append(errs, addRow(results, deadView(t, done), t.ID, t.Key, done))
-					}
-				}
-			}
-			return a.endListing(ctx, s, results, "dead tasks", false, errors.Join(errs...))
+			err := a.eachChosen(ctx, s, chosen, func(some []tarry.DeadTask) {
+				errs = append(errs, addResults(results, some, done, act(ctx, s, some...)))
+			})
+			return a.endListing(ctx, s, results, "dead tasks", false, errors.Join(append(errs, err)...))
 		}),
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "every dead task of the queue")
@@ -78,16 +67,34 @@ func (a *app) deadAction(verb, done, short string, act func(context.Context, tar
 	return cmd
 }
 
-// chooseDead returns the tasks that have the names, or all if there are none.
-func (a *app) chooseDead(ctx context.Context, s tarry.Scheduler, names []string, byKey bool) (chosen []tarry.DeadTask, errs []error) {
-	found := map[string]bool{}
+// addResults lists the tasks that an action, which returned err, has done.
+func addResults(results *listing, tasks []tarry.DeadTask, done string, err error) error {
+	var errs []error
+	each, _ := errors.AsType[*tarry.BatchError](err)
+	if err != nil && err != error(each) { //nolint:errorlint // what wraps the batch's errors has more to say
+		errs = append(errs, err)
+	}
+	for i, t := range tasks {
+		switch {
+		case each != nil && each.Errs[i] != nil:
+			errs = append(errs, fmt.Errorf("%w: %q stays dead", each.Errs[i], t.ID))
+		case each != nil || err == nil:
+			errs = append(errs, addRow(results, deadView(t, done), t.ID, t.Key, done))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// chooseDead returns the keys of the tasks that have the names, or of all if there are none.
+func (a *app) chooseDead(ctx context.Context, s tarry.Scheduler, names []string, byKey bool) (chosen map[string]bool, errs []error) {
+	chosen, found := map[string]bool{}, map[string]bool{}
 	_, err := eachListed(0, a.deadPages(ctx, s), func(t tarry.DeadTask) error {
 		name := t.ID
 		if byKey {
 			name = t.Key
 		}
 		if len(names) == 0 || slices.Contains(names, name) {
-			chosen, found[name] = append(chosen, t), true
+			chosen[t.Key], found[name] = true, true
 		}
 		return nil
 	})
@@ -100,4 +107,23 @@ func (a *app) chooseDead(ctx context.Context, s tarry.Scheduler, names []string,
 		}
 	}
 	return chosen, errs
+}
+
+// eachChosen shows visit the chosen tasks that are still dead, a page at a time.
+func (a *app) eachChosen(ctx context.Context, s tarry.Scheduler, chosen map[string]bool, visit func([]tarry.DeadTask)) error {
+	for page := (tarry.Page{Limit: pageSize}); len(chosen) > 0; {
+		tasks, next, err := tarry.ListDead(ctx, s, a.queue, page)
+		if err != nil {
+			return err
+		}
+		tasks = slices.DeleteFunc(tasks, func(t tarry.DeadTask) bool { return !chosen[t.Key] })
+		for _, t := range tasks {
+			delete(chosen, t.Key)
+		}
+		visit(tasks)
+		if page.After = next; next == "" {
+			break
+		}
+	}
+	return nil
 }

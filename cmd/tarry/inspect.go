@@ -12,7 +12,8 @@ import (
 	"github.com/tarry-go/tarry"
 )
 
-const pageSize = 1000
+// pageSize keeps a page of the largest payloads to 16 MiB.
+const pageSize = 32
 
 // eachListed shows visit up to limit items of a listing, or all for zero.
 func eachListed[T any](limit int, list func(tarry.Page) ([]T, string, error), visit func(T) error) (more bool, err error) {

@@ -57,6 +57,9 @@ func writeJSON[T any](out io.Writer, value T) error {
 	return err
 }
 
+// alignedRows is how many rows a table holds back to align their columns.
+const alignedRows = 1000
+
 // A listing prints a table, or with --json a line for each row.
 type listing struct {
 	json    bool
@@ -78,7 +81,9 @@ func addRow[T any](l *listing, value T, cells ...string) error {
 		cells[i] = escape(cell)
 	}
 	_, err := fmt.Fprintln(l.table, l.heading+strings.Join(cells, "\t"))
-	l.heading = ""
+	if l.heading = ""; err == nil && l.rows%alignedRows == 0 {
+		err = l.flush()
+	}
 	return err
 }
 
