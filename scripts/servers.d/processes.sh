@@ -94,8 +94,8 @@ signal() {
 	kill "-$1" -- "-$pid"
 }
 
-# shut_down PIDFILE signals the process alone, as a service manager would.
-shut_down() {
+# terminate PIDFILE signals the process alone, as a service manager would.
+terminate() {
 	local pid deadline=$((SECONDS + 180))
 	alive "$1" || fail "$1 names no running process"
 	read -r pid _ <"$1"
