@@ -25,18 +25,11 @@ func (c *cluster) RemoveQueue(ctx context.Context, queue string) error {
 	if err := c.deleteTopics(ctx, c.name(tasksTopic, queue), c.name(deadTopic, queue)); err != nil {
 		return err
 	}
-	registry, err := c.existing(ctx, c.registryName())
-	if err != nil {
-		return unlessNotFound(err)
-	}
-	return describe("unregister the queue "+queue, persist(ctx, func(ctx context.Context) error {
-		return c.append(ctx, registry, 0, []message{{key: []byte(queue)}})
-	}))
+	return describe("unregister the queue "+queue, c.erase(ctx, c.registryName(), []message{{key: []byte(queue)}}))
 }
 
 // Drop implements backend.Dropper. The broker deletes empty groups by itself.
 func (c *cluster) Drop(ctx context.Context) error {
-	c.refresh(ctx)
 	known, err := c.client.Metadata(ctx, &kafka.MetadataRequest{})
 	if err != nil {
 		return describe("list topics", err)
@@ -57,12 +50,13 @@ func (c *cluster) deleteTopics(ctx context.Context, names ...string) error {
 	for _, name := range names {
 		c.topics.Delete(name)
 	}
+	ctx, cancel := context.WithTimeout(ctx, failover)
+	defer cancel()
 	deleted, err := c.client.DeleteTopics(ctx, &kafka.DeleteTopicsRequest{Topics: names})
 	for i := 0; err == nil && i < len(names); i++ {
 		if err = deleted.Errors[names[i]]; errors.Is(err, kafka.UnknownTopicOrPartition) {
 			err = nil
 		}
 	}
-	c.refresh(ctx)
 	return describe("delete topics", err)
 }

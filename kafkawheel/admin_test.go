@@ -11,6 +11,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
 	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
 func openCluster(t *testing.T, url string, config backend.Config) *cluster {
@@ -26,7 +27,6 @@ func openCluster(t *testing.T, url string, config backend.Config) *cluster {
 func expectTopics(t *testing.T, c *cluster, want ...string) {
 	t.Helper()
 	tarrytest.Eventually(t, "the topics to be "+strings.Join(want, ", "), func() bool {
-		c.refresh(t.Context())
 		known, err := c.client.Metadata(t.Context(), &kafka.MetadataRequest{})
 		tarrytest.Must(t, err)
 		var got []string
@@ -88,12 +88,13 @@ func TestRemoveQueue(t *testing.T) {
 }
 
 func TestPersistenceThatIsNotKnownIsNoPass(t *testing.T) {
-	three, one := kafka.Partition{Replicas: make([]kafka.Broker, 3)}, kafka.Partition{Replicas: make([]kafka.Broker, 1)}
+	three, one := wire.Partition{Replicas: 3}, wire.Partition{Replicas: 1}
+	layout := func(partitions ...wire.Partition) wire.Layout { return wire.Layout{Partitions: partitions} }
 	safe := map[string]string{"min.insync.replicas": "2", "unclean.leader.election.enable": "false"}
 	for want, got := range map[doctor.Status]doctor.Finding{
-		doctor.OK:      persistence("t", []kafka.Partition{three, three}, safe),
-		doctor.Warning: persistence("t", []kafka.Partition{three, one}, safe),
-		doctor.Unknown: persistence("t", []kafka.Partition{three}, nil),
+		doctor.OK:      persistence(layout(three, three), safe),
+		doctor.Warning: persistence(layout(three, one), safe),
+		doctor.Unknown: persistence(layout(three), nil),
 	} {
 		if got.Status != want {
 			t.Errorf("got %+v, want %s", got, want)

@@ -1,9 +1,11 @@
 package kafkawheel
 
 import (
+	"maps"
 	"slices"
 	"testing"
 
+	"github.com/segmentio/kafka-go"
 	"pgregory.net/rapid"
 )
 
@@ -12,17 +14,17 @@ func TestAssignGivesEachPartitionToOneMemberEvenly(t *testing.T) {
 		partitions := rapid.IntRange(1, 12).Draw(t, "partitions")
 		wishes := []wish{{}}
 		for range rapid.IntRange(0, 5).Draw(t, "others") {
-			wishes = append(wishes, wish{rapid.SliceOf(rapid.IntRange(-1, 13)).Draw(t, "owned"), rapid.Bool().Draw(t, "draining")})
+			wishes = append(wishes, wish{Owned: rapid.SliceOf(rapid.IntRange(-1, 13)).Draw(t, "owned"), Draining: rapid.Bool().Draw(t, "draining")})
 		}
 		shares := assign(partitions, wishes)
 		var sizes []int
 		for i, w := range wishes {
-			if !w.draining {
+			if !w.Draining {
 				sizes = append(sizes, len(shares[i]))
-			} else if slices.ContainsFunc(shares[i], func(p int) bool { return !slices.Contains(w.owned, p) }) {
+			} else if slices.ContainsFunc(shares[i], func(p int) bool { return !slices.Contains(w.Owned, p) }) {
 				t.Fatalf("a draining member was given more: %v", shares)
 			}
-			wishes[i].owned = shares[i]
+			wishes[i].Owned = shares[i]
 		}
 		all := slices.Sorted(slices.Values(slices.Concat(shares...)))
 		if len(all) != partitions || len(slices.Compact(all)) != partitions || slices.Max(sizes)-slices.Min(sizes) > 1 {
@@ -30,6 +32,57 @@ func TestAssignGivesEachPartitionToOneMemberEvenly(t *testing.T) {
 		}
 		if again := assign(partitions, wishes); !slices.EqualFunc(again, shares, slices.Equal) {
 			t.Fatalf("with no change, %v became %v", shares, again)
+		}
+	})
+}
+
+// Each round goes through the encoding that members exchange.
+func TestHandOverNeverHasTwoServeAPartitionAndEndsInTwoRounds(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		tasks := topic{partitions: rapid.IntRange(1, 12).Draw(t, "partitions")}
+		wishes := make([]wish, rapid.IntRange(1, 5).Draw(t, "members"))
+		anyMember := rapid.IntRange(0, len(wishes)-1)
+		for i := range wishes {
+			wishes[i].Draining, wishes[i].Running = i > 0 && rapid.Bool().Draw(t, "draining"), map[int]offsets{}
+			if wishes[i].Paused = wishes[i].Draining || rapid.Bool().Draw(t, "expelled"); wishes[i].Paused {
+				wishes[i].Owned = rapid.SliceOfDistinct(rapid.IntRange(0, tasks.partitions-1), rapid.ID).Draw(t, "once owned")
+			}
+		}
+		runner := map[int]int{}
+		for p := range tasks.partitions {
+			if w := &wishes[anyMember.Draw(t, "owner")]; !w.Paused {
+				w.Owned = append(w.Owned, p)
+			}
+			runner[p] = anyMember.Draw(t, "runner")
+			wishes[runner[p]].Running[p] = slices.Sorted(slices.Values(rapid.SliceOfDistinct(rapid.Int64Min(0), rapid.ID).Draw(t, "running")))
+		}
+
+		for round := 1; ; round++ {
+			members := make([]kafka.JoinGroupResponseMember, len(wishes))
+			for i, w := range wishes {
+				members[i].Metadata = w.protocols(tasks.Name)[0].Metadata
+			}
+			before, given, provisional := slices.Clone(wishes), map[int]int{}, false
+			for i, assignment := range assignments(cooperative, tasks, members) {
+				s := shareFrom(tasks.Name, assignment.Assignment)
+				for _, p := range s.Partitions {
+					for other, w := range before {
+						if other != i && !w.Paused && slices.Contains(w.Owned, p) {
+							t.Fatalf("member %d was given partition %d, which %d serves", i, p, other)
+						}
+					}
+					if given[p]++; runner[p] != i && !slices.Equal(s.Elsewhere[p], before[runner[p]].Running[p]) || runner[p] == i && s.Elsewhere[p] != nil {
+						t.Fatalf("member %d was told that %v run elsewhere in partition %d", i, s.Elsewhere[p], p)
+					}
+				}
+				wishes[i].Owned, wishes[i].Paused, provisional = s.Partitions, wishes[i].Draining, s.Provisional
+			}
+			whole := len(given) == tasks.partitions && slices.Max(slices.Collect(maps.Values(given))) == 1
+			if whole == provisional || provisional && round == 2 {
+				t.Fatalf("round %d gave out %v, and is provisional: %t", round, given, provisional)
+			} else if whole {
+				return
+			}
 		}
 	})
 }

@@ -13,11 +13,7 @@ import (
 // A dead task has the same key in its queue's dead topic as it had alive.
 
 func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
-	t, err := c.existing(ctx, c.name(deadTopic, queue))
-	if err != nil {
-		return nil, unlessNotFound(err)
-	}
-	table, err := c.readTable(ctx, t)
+	table, err := c.readTable(ctx, c.name(deadTopic, queue))
 	var all []backend.DeadRecord
 	for key, value := range table {
 		dead, deadErr := codec.DecodeDead(value)
@@ -30,15 +26,11 @@ func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) 
 }
 
 func (c *cluster) Discard(ctx context.Context, queue string, keys []string) error {
-	t, err := c.existing(ctx, c.name(deadTopic, queue))
-	if err != nil {
-		return unlessNotFound(err)
-	}
 	var tombstones []message
 	for _, text := range keys {
 		if key, err := base64.RawURLEncoding.DecodeString(text); err == nil {
 			tombstones = append(tombstones, message{key: key})
 		}
 	}
-	return describe("discard tasks", persist(ctx, func(ctx context.Context) error { return c.append(ctx, t, 0, tombstones) }))
+	return describe("discard tasks", c.erase(ctx, c.name(deadTopic, queue), tombstones))
 }

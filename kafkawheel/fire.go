@@ -16,13 +16,13 @@ func (p *partition) fire(ctx context.Context) error {
 	for {
 		p.mu.Lock()
 		x, doubts := p.index, p.doubts
-		doubtful := doubts != p.resolved
+		doubtful := p.serving && doubts != p.resolved
 		var due []ref
-		if !doubtful {
+		if p.serving && !doubtful {
 			due = p.popDue(time.Now())
 		}
 		next, set := p.timers.Next()
-		full := len(p.ready)+len(p.missing) >= maxReady
+		idle := !p.serving || len(p.ready)+len(p.missing) >= maxReady
 		p.mu.Unlock()
 
 		if doubtful || len(due) > 0 {
@@ -33,7 +33,7 @@ func (p *partition) fire(ctx context.Context) error {
 			continue
 		}
 		var timeout <-chan time.Time
-		if set && !full {
+		if set && !idle {
 			timeout = time.After(alarm.Nap(time.Until(next)))
 		}
 		select {
@@ -66,7 +66,7 @@ func (p *partition) popDue(now time.Time) (due []ref) {
 
 // catchUp waits until the log has been read to its present end, or needless is closed.
 func (p *partition) catchUp(ctx context.Context, needless <-chan struct{}) error {
-	end, err := p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number)
+	end, err := p.consumer.cluster.logEnd(ctx, p.topic, p.number)
 	for err == nil {
 		p.mu.Lock()
 		position, advanced := p.position, p.advanced
@@ -80,7 +80,7 @@ func (p *partition) catchUp(ctx context.Context, needless <-chan struct{}) error
 			return nil
 		case <-time.After(longPoll): // the log may have been cut short since
 			var again int64
-			if again, err = p.consumer.cluster.logEnd(ctx, p.consumer.topic, p.number); err == nil {
+			if again, err = p.consumer.cluster.logEnd(ctx, p.topic, p.number); err == nil {
 				end = min(end, again)
 			}
 		case <-ctx.Done():

@@ -5,206 +5,204 @@ import (
 	"context"
 	"errors"
 	"io"
-	"reflect"
 	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol/heartbeat"
 
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
 // The limits that a broker sets on a session by default.
 const minSession, maxSession = 6 * time.Second, 30 * time.Minute
 
-const protocolName = "tarry-1"
-
-// drainingMark is the user data of a member that wants no more partitions.
-const drainingMark = "draining"
-
 // A member speaks the group protocol itself. The client's ConsumerGroup takes
 // every partition away at each rebalance, and stops its heartbeats meanwhile.
 type member struct {
 	*consumer
-	group   string
-	session time.Duration
+	group       string
+	coordinator *wire.Coordinator
 
+	wakeJoiner, wakeBeater signal
+
+	// Only the goroutine that joins uses these.
+	draining bool
+	protocol string // that the group last chose
+
+	seatMu sync.Mutex
+	seat   seat
+}
+
+// A seat is a member's standing with the coordinator.
+type seat struct {
 	id         string
-	generation int       // of the partitions that it owns
+	generation int // 0 while it is in none
+	session    time.Duration
 	settledAt  time.Time // the group was not yet rebalancing then
+	summoned   bool      // to the next generation
+	alertUntil time.Time // until then another rebalance is expected
+}
+
+func (c *consumer) newMember(session time.Duration) *member {
+	group := c.cluster.name(workersGroup, c.queue)
+	return &member{
+		consumer: c, group: group, coordinator: c.cluster.wire.Coordinator(group),
+		wakeJoiner: newSignal(), wakeBeater: newSignal(), seat: seat{session: session},
+	}
+}
+
+func (m *member) seated() seat { return m.amend(func(*seat) {}) }
+
+func (m *member) amend(change func(*seat)) seat {
+	m.seatMu.Lock()
+	defer m.seatMu.Unlock()
+	change(&m.seat)
+	return m.seat
 }
 
 // stay keeps the member in the group until ctx ends. Once taking has ended, it
-// hands over the partitions that have no running task.
+// hands its partitions over.
 func (m *member) stay(ctx, taking context.Context) {
 	defer m.leave()
-	stopping, draining := taking.Done(), false
-	beats := time.NewTicker(m.pulse())
-	defer beats.Stop()
-	for joined := true; ; {
+	stopping := taking.Done()
+	for joined, failing := true, false; ; {
 		select {
-		case <-beats.C:
+		case <-time.After(m.seated().pulse()):
+		case <-m.wakeJoiner:
 		case <-stopping:
-			stopping, draining, joined = nil, true, false
+			stopping, m.draining, joined = nil, true, false
 		case <-ctx.Done():
 			return
 		}
-		var err error
-		if joined {
-			if err = m.heartbeat(ctx); isExpelled(err) {
-				m.expire()
-			}
-			joined = !errors.Is(err, kafka.RebalanceInProgress) && !isExpelled(err)
+		remade, err := m.adoptRemadeTopic(ctx)
+		if !joined || remade || m.seated().summoned || m.hasGivenBack() {
+			joinErr := m.join(ctx)
+			joined, err = joinErr == nil, cmp.Or(describe("stay in the group "+m.group, joinErr), err)
+		} else {
+			m.prune()
 		}
-		if !joined {
-			err = m.join(ctx, draining)
-			joined = err == nil
+		if err != nil && !failing && ctx.Err() == nil {
+			m.report(err)
 		}
-		if err != nil {
-			m.report(describe("stay in the group "+m.group, err))
-		}
+		failing = err != nil
 	}
 }
 
-func isExpelled(err error) bool {
-	return errors.Is(err, kafka.UnknownMemberId) || errors.Is(err, kafka.IllegalGeneration)
-}
-
-func (m *member) pulse() time.Duration { return min(m.session/10, time.Second) }
-
-// rebalanceTimeout outlasts the session, for which a crashed member holds a rebalance up.
-func (m *member) rebalanceTimeout() time.Duration { return 2 * m.session }
-
-// heard renews the lease after an answer to a request that was sent then. The
-// coordinator expels a member that is silent for a session, or misses a rebalance.
-// The lease stops short of both, for a task to start within it.
-func (m *member) heard(sent time.Time) {
-	left := min(m.session, m.rebalanceTimeout()-sent.Sub(m.settledAt))
-	m.renew(sent.Add(left - m.session/10))
-}
-
-func (m *member) heartbeat(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, m.session/3)
-	defer cancel()
-	sent := time.Now()
-	answer, err := m.cluster.client.Heartbeat(ctx, &kafka.HeartbeatRequest{GroupID: m.group, GenerationID: int32(m.generation), MemberID: m.id})
-	if err != nil {
-		return err
-	}
-	if err = heartbeatError(answer); err == nil {
-		m.settledAt = sent
-	}
-	if err == nil || errors.Is(err, kafka.RebalanceInProgress) {
-		m.heard(sent)
-	}
-	return err
-}
-
-// beatMeanwhile keeps the lease during a join, which waits for the slowest member.
-func (m *member) beatMeanwhile(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var beating sync.WaitGroup
-	if former := *m; former.generation > 0 {
-		beating.Go(func() {
-			for retry.Sleep(ctx, former.pulse()) == nil {
-				_ = former.heartbeat(ctx) // the join tells whether the member was expelled
-			}
+// join goes on to a second rebalance if the first has taken partitions away.
+func (m *member) join(ctx context.Context) error {
+	for again := true; again; {
+		s := m.seated()
+		round, cancel := context.WithTimeout(ctx, s.rebalanceTimeout()+s.session+retry.CallTimeout)
+		err := pace.While(round, m.mayRejoinAfter, func() (err error) {
+			again, err = m.rebalance(round)
+			return err
 		})
-	}
-	return func() {
-		cancel()
-		beating.Wait()
-	}
-}
-
-// heartbeatError makes up for the client reading the answer's two fields in the
-// wrong order, which leaves the error in the low bits of the throttle time.
-func heartbeatError(answer *kafka.HeartbeatResponse) error {
-	errorField, _ := reflect.TypeFor[heartbeat.Response]().FieldByName("ErrorCode")
-	throttleField, _ := reflect.TypeFor[heartbeat.Response]().FieldByName("ThrottleTimeMs")
-	if errorField.Offset < throttleField.Offset {
-		return codeError(int16(answer.Throttle.Milliseconds()))
-	}
-	return answer.Error
-}
-
-func (m *member) join(ctx context.Context, draining bool) error {
-	defer m.beatMeanwhile(ctx)()
-	owned, busy := m.pause(ctx)
-	subscription := kafka.GroupProtocolSubscription{Topics: []string{m.topic.name}, OwnedPartitions: map[string][]int{m.topic.name: owned}}
-	if draining {
-		subscription.UserData, subscription.OwnedPartitions[m.topic.name] = []byte(drainingMark), busy
-	}
-	ctx, cancel := context.WithTimeout(ctx, m.rebalanceTimeout()+m.session+retry.CallTimeout)
-	defer cancel()
-	return retry.Outage.While(ctx, m.mayRejoinAfter, func() error {
-		joined, err := m.cluster.client.JoinGroup(ctx, &kafka.JoinGroupRequest{
-			GroupID: m.group, MemberID: m.id, SessionTimeout: m.session, RebalanceTimeout: m.rebalanceTimeout(),
-			ProtocolType: "consumer", Protocols: []kafka.GroupProtocol{{Name: protocolName, Metadata: subscription}},
-		})
-		if err != nil {
+		if cancel(); err != nil {
 			return err
 		}
-		if m.id = cmp.Or(joined.MemberID, m.id); joined.Error != nil {
-			return joined.Error
-		}
-		return m.sync(ctx, joined.GenerationID, joined.Members)
+	}
+	return nil
+}
+
+func (m *member) rebalance(ctx context.Context) (gaveUp bool, err error) {
+	if m.protocol == eager {
+		m.pauseAndWait(ctx)
+	} else if m.draining {
+		m.pause()
+	}
+	s, t := m.seated(), m.tasks()
+	joined, err := m.coordinator.JoinGroup(ctx, &kafka.JoinGroupRequest{
+		GroupID: m.group, MemberID: s.id, SessionTimeout: s.session, RebalanceTimeout: s.rebalanceTimeout(),
+		ProtocolType: "consumer", Protocols: m.wish(m.draining).protocols(t.Name),
 	})
+	if err != nil {
+		return false, err
+	}
+	s = m.amend(func(s *seat) {
+		if s.id = cmp.Or(joined.MemberID, s.id); joined.Error == nil {
+			s.generation, s.summoned = joined.GenerationID, false
+		}
+	})
+	if joined.Error != nil {
+		return false, joined.Error
+	}
+	if joined.ProtocolName == eager && m.protocol != eager {
+		m.pauseAndWait(ctx)
+	}
+	m.protocol = joined.ProtocolName
+	return m.sync(ctx, s, t, joined.Members)
+}
+
+// sync is given the members if this one leads the group.
+func (m *member) sync(ctx context.Context, s seat, t topic, members []kafka.JoinGroupResponseMember) (gaveUp bool, err error) {
+	sent := time.Now()
+	synced, err := m.coordinator.SyncGroup(ctx, &kafka.SyncGroupRequest{
+		GroupID: m.group, GenerationID: s.generation, MemberID: s.id, ProtocolType: "consumer", ProtocolName: m.protocol,
+		Assignments: assignments(m.protocol, t, members),
+	})
+	switch {
+	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
+		return false, kafka.RebalanceInProgress // the client cannot decode a refusal
+	case err != nil:
+		return false, err
+	case synced.Error != nil:
+		return false, synced.Error
+	}
+	mine := shareFrom(t.Name, synced.Assignment)
+	if gaveUp = m.own(mine); m.protocol == eager {
+		m.dropUnassigned() // their new owners know nothing of what runs here
+	}
+	s = m.amend(func(s *seat) {
+		if s.settledAt = sent; mine.Provisional {
+			s.alertUntil = time.Now().Add(alertness)
+		}
+	})
+	m.renew(s.leaseFrom(sent))
+	m.wakeBeater.send()
+	return gaveUp, nil
 }
 
 // mayRejoinAfter also mends what the next try can.
 func (m *member) mayRejoinAfter(err error) bool {
 	switch code, _ := errors.AsType[kafka.Error](err); code {
 	case kafka.UnknownMemberId:
-		m.id = ""
+		m.amend(func(s *seat) { s.id, s.generation = "", 0 })
+		m.pause()
 		m.expire()
 		return true
 	case kafka.InvalidSessionTimeout:
-		refused := m.session
-		m.session = min(max(refused, minSession), maxSession)
-		return m.session != refused
-	case kafka.MemberIDRequired, kafka.RebalanceInProgress, kafka.IllegalGeneration,
-		kafka.GroupLoadInProgress, kafka.GroupCoordinatorNotAvailable, kafka.NotCoordinatorForGroup:
+		refused := m.seated().session
+		return m.amend(func(s *seat) { s.session = min(max(refused, minSession), maxSession) }).session != refused
+	case kafka.MemberIDRequired, kafka.RebalanceInProgress, kafka.IllegalGeneration:
 		return true
 	}
-	return false
+	return m.coordinatorMoved(err)
 }
 
-// sync is given the members if this one leads the group.
-func (m *member) sync(ctx context.Context, generation int, members []kafka.JoinGroupResponseMember) error {
-	request := &kafka.SyncGroupRequest{GroupID: m.group, GenerationID: generation, MemberID: m.id, ProtocolType: "consumer", ProtocolName: protocolName}
-	wishes := make([]wish, len(members))
-	for i, other := range members {
-		wishes[i] = wish{owned: other.Metadata.OwnedPartitions[m.topic.name], draining: string(other.Metadata.UserData) == drainingMark}
+// coordinatorMoved has it looked for again if err says so.
+func (m *member) coordinatorMoved(err error) bool {
+	code, _ := errors.AsType[kafka.Error](err)
+	moved := code == kafka.GroupLoadInProgress || code == kafka.GroupCoordinatorNotAvailable || code == kafka.NotCoordinatorForGroup
+	if moved {
+		m.coordinator.Doubt()
 	}
-	for i, share := range assign(m.topic.partitions, wishes) {
-		request.Assignments = append(request.Assignments, kafka.SyncGroupRequestAssignment{
-			MemberID: members[i].ID, Assignment: kafka.GroupProtocolAssignment{AssignedPartitions: map[string][]int{m.topic.name: share}},
-		})
-	}
-	sent := time.Now()
-	synced, err := m.cluster.client.SyncGroup(ctx, request)
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF):
-		return kafka.RebalanceInProgress // the client cannot decode a refusal
-	case err != nil:
-		return err
-	case synced.Error != nil:
-		return synced.Error
-	}
-	m.own(synced.Assignment.AssignedPartitions[m.topic.name])
-	m.generation, m.settledAt = generation, sent
-	m.heard(sent)
-	return nil
+	return moved
 }
 
 func (m *member) leave() {
-	if m.id == "" {
+	id := m.seated().id
+	if id == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
 	// If this fails, the session runs out.
-	_, _ = m.cluster.client.LeaveGroup(ctx, &kafka.LeaveGroupRequest{GroupID: m.group, Members: []kafka.LeaveGroupRequestMember{{ID: m.id}}})
+	_ = pace.While(ctx, m.coordinatorMoved, func() error {
+		left, err := m.coordinator.LeaveGroup(ctx, &kafka.LeaveGroupRequest{GroupID: m.group, Members: []kafka.LeaveGroupRequestMember{{ID: id}}})
+		if err != nil {
+			return err
+		}
+		return left.Error
+	})
 }

@@ -26,6 +26,11 @@ type index struct {
 	// The messages that are claimed, and whether another version has beaten each.
 	displaced map[ref]bool
 
+	// The messages that other workers run, by offset, and those of their versions that
+	// have been beaten. A retry of one can come after the winner has gone.
+	elsewhere map[int64]bool
+	beaten    map[uint64]bool
+
 	bodies    map[int64]message // by offset, of tasks within the horizon
 	bodyBytes int
 	budget    int // for bodies that are not yet due
@@ -54,7 +59,7 @@ func newIndex(budget int) *index {
 	return &index{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, byID: map[digest]wheel.Handle{},
 		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
-		displaced: map[ref]bool{}, bodies: map[int64]message{}, budget: budget,
+		displaced: map[ref]bool{}, beaten: map[uint64]bool{}, bodies: map[int64]message{}, budget: budget,
 	}
 }
 
@@ -89,11 +94,15 @@ func (x *index) apply(offset int64, m message, now time.Time) (unloaded ref, ok 
 		return ref{}, false
 	}
 
+	if x.beaten[version] {
+		x.losers[string(m.key)] = struct{}{}
+		return ref{}, false
+	}
 	stored, err := codec.DecodeEntry(m.value)
 	e := entry{version: version, rank: offset, offset: offset + 1}
 	if err == nil && known {
 		if e.due = codec.PeekDue(stored.Record).UnixNano(); stored.Origin >= 0 {
-			e.rank = stored.Origin
+			e.rank = min(stored.Origin, offset) // a greater one is from a topic that was deleted
 		}
 	}
 	if timer == 0 {
@@ -133,6 +142,9 @@ func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
 		if _, claimed := x.displaced[x.refOf(timer)]; claimed {
 			x.displaced[x.refOf(timer)] = true
 		}
+		if x.elsewhere[x.refOf(timer).offset] {
+			x.beaten[current.version] = true
+		}
 	}
 	x.takeBody(x.refOf(timer))
 	*current = e
@@ -163,11 +175,14 @@ func (x *index) takeBody(r ref) message {
 func (m message) size() int { return len(m.key) + len(m.value) + 100 }
 
 // garbage returns the tombstones that are owed, in the order to write them.
-func (x *index) garbage() (tombstones []message) {
-	for _, keys := range []map[string]struct{}{x.losers, x.cancels} {
+func (x *index) garbage(cancelsToo bool) (tombstones []message) {
+	owe := func(keys map[string]struct{}) {
 		for key := range keys {
 			tombstones = append(tombstones, message{key: []byte(key)})
 		}
+	}
+	if owe(x.losers); cancelsToo {
+		owe(x.cancels)
 	}
 	return tombstones
 }

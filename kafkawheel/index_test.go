@@ -79,7 +79,7 @@ func (m *indexModel) Settle(t *rapid.T) {
 	if rapid.Bool().Draw(t, "retry") {
 		outcome.value = entryOf(x.timers.Value(r.timer).rank, backend.Record{At: due, FirstAt: due, Attempt: 2})
 	}
-	garbage, overtaken := x.garbage(), rapid.Bool().Draw(t, "overtaken")
+	garbage, overtaken := x.garbage(true), rapid.Bool().Draw(t, "overtaken")
 	if overtaken {
 		m.write(t, id)
 	}
@@ -110,7 +110,7 @@ func (m *indexModel) Collect(t *rapid.T) {
 
 // sortedGarbage takes out the order of the maps, so that a seed repeats a run.
 func (m *indexModel) sortedGarbage() []message {
-	garbage, byKey := m.index.garbage(), func(a, b message) int { return bytes.Compare(a.key, b.key) }
+	garbage, byKey := m.index.garbage(true), func(a, b message) int { return bytes.Compare(a.key, b.key) }
 	slices.SortFunc(garbage[:len(m.index.losers)], byKey)
 	slices.SortFunc(garbage[len(m.index.losers):], byKey)
 	return garbage

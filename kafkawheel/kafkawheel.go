@@ -38,7 +38,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/names"
-	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
 // Config configures a backend. Only Brokers is needed.
@@ -57,7 +57,8 @@ type Config struct {
 	// most workers that can share the queue. The default is 8.
 	Partitions int
 
-	// Replication is for topics that tarry creates. The default is the broker's.
+	// Replication is for topics that tarry creates. The default is 3, or as many
+	// as the cluster has brokers for, and no fewer than the broker's own default.
 	Replication int
 }
 
@@ -73,23 +74,24 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	}
 	config.Partitions = cmp.Or(config.Partitions, 8)
 	c := &cluster{config: config, prefix: names.Fit(config.Namespace, "_", names.MaxLen) + "-"}
-	c.transport = &kafka.Transport{Dial: c.sockets.dialer(config.Dial), TLS: config.TLS, SASL: config.SASL, ClientID: "tarry"}
-	c.client = &kafka.Client{Addr: kafka.TCP(config.Brokers...), Transport: c.transport}
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-	defer cancel()
-	if _, err := c.client.Metadata(ctx, &kafka.MetadataRequest{}); err != nil {
+	c.connect("tarry")
+	if _, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{}}); err != nil {
 		return nil, errors.Join(describe("connect", err), c.Close())
 	}
 	return c, nil
 }
 
 type cluster struct {
-	config    Config
-	prefix    string
-	client    *kafka.Client
-	transport *kafka.Transport
-	sockets   sockets
-	topics    sync.Map // of topic, by name: those that have been checked
+	config Config
+	prefix string
+	wire   *wire.Client
+	client *kafka.Client // for what concerns no partition or group
+	topics sync.Map      // of topic, by name: those that have been checked
+}
+
+func (c *cluster) connect(clientID string) {
+	c.wire = wire.New(wire.Config{Seeds: c.config.Brokers, ClientID: clientID, TLS: c.config.TLS, SASL: c.config.SASL, Dial: c.config.Dial})
+	c.client = c.wire.Admin()
 }
 
 // The kinds of name that a queue has on the broker.
@@ -104,36 +106,6 @@ func (c *cluster) Info() backend.Info {
 }
 
 func (c *cluster) Close() error {
-	c.transport.CloseIdleConnections()
-	c.sockets.close()
+	c.wire.Close()
 	return nil
-}
-
-// isMisconfigured tells the errors that no repeat would mend.
-func isMisconfigured(err error) bool {
-	code, _ := errors.AsType[kafka.Error](err)
-	switch code {
-	case kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.IllegalSASLState,
-		kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
-		kafka.InvalidReplicationFactor, kafka.PolicyViolation, kafka.InvalidSessionTimeout:
-		return true
-	}
-	return errors.Is(err, backend.ErrInvalid)
-}
-
-func describe(doing string, err error) error {
-	switch {
-	case err == nil || errors.Is(err, backend.ErrInvalid) || errors.Is(err, backend.ErrNotFound):
-		return err
-	case isMisconfigured(err):
-		return fmt.Errorf("%w credentials or settings: cannot %s: %w", backend.ErrInvalid, doing, err)
-	}
-	return fmt.Errorf("tarry: kafkawheel: %s: %w", doing, err)
-}
-
-func unlessNotFound(err error) error {
-	if errors.Is(err, backend.ErrNotFound) {
-		return nil
-	}
-	return err
 }

@@ -24,6 +24,7 @@ func TestMain(m *testing.M) { tarrytest.Main(m) }
 type fixture struct {
 	*testing.T
 	*cluster
+	base  string // the URL, less its partitions
 	url   string
 	topic topic
 }
@@ -31,7 +32,8 @@ type fixture struct {
 func newFixture(t *testing.T, partitions int) *fixture {
 	t.Parallel()
 	f := &fixture{T: t}
-	f.url, _ = tarrytest.Isolate(t, tarrytest.With(tarrytest.Server(t, "kafka"), fmt.Sprint("partitions=", partitions), "lease=3s"))
+	f.base, _ = tarrytest.Isolate(t, tarrytest.With(tarrytest.Server(t, "kafka"), "lease=3s"))
+	f.url = tarrytest.With(f.base, fmt.Sprint("partitions=", partitions))
 	b, err := backend.Open(t.Context(), f.url, backend.Config{})
 	tarrytest.Must(t, err)
 	t.Cleanup(func() { tarrytest.Must(t, b.Close()) })
@@ -43,7 +45,7 @@ func newFixture(t *testing.T, partitions int) *fixture {
 }
 
 func (f *fixture) configure(pairs ...string) {
-	resource := kafka.IncrementalAlterConfigsRequestResource{ResourceType: kafka.ResourceTypeTopic, ResourceName: f.topic.name}
+	resource := kafka.IncrementalAlterConfigsRequestResource{ResourceType: kafka.ResourceTypeTopic, ResourceName: f.topic.Name}
 	for pair := range slices.Chunk(pairs, 2) {
 		resource.Configs = append(resource.Configs, kafka.IncrementalAlterConfigsRequestConfig{Name: pair[0], Value: pair[1]})
 	}
@@ -51,7 +53,7 @@ func (f *fixture) configure(pairs ...string) {
 	tarrytest.Must(f, err)
 	tarrytest.Must(f, altered.Resources[0].Error)
 	tarrytest.Eventually(f, "the setting", func() bool {
-		settings, err := f.settingsOf(f.Context(), f.topic.name)
+		settings, err := f.settingsOf(f.Context(), f.topic.Name)
 		return err == nil && settings[pairs[0]] == pairs[1]
 	})
 }
@@ -92,8 +94,7 @@ func (f *fixture) restart(then time.Time) *tarrytest.Worker {
 
 func TestConformance(t *testing.T) {
 	knownFailures := []string{
-		"QuietDeploy", // a partition that moves to a new worker takes its running tasks along
-		"ManyDead",    // most times: each page reads the whole dead topic
+		"ManyDead", // most times: each page reads the whole dead topic
 	}
 	t.Run("near", func(t *testing.T) {
 		t.Parallel()
@@ -244,9 +245,7 @@ func TestUndecodableMessagesAreKeptAsDead(t *testing.T) {
 		t.Errorf("%d of them ran", w.Distinct()-1)
 	}
 	f.compactTo(0)
-	dead, err := f.deadOf(t.Context(), "default")
-	tarrytest.Must(t, err)
-	table, err := f.readTable(t.Context(), dead)
+	table, err := f.readTable(t.Context(), f.name(deadTopic, "default"))
 	if len(table) != 3 || !strings.HasSuffix(string(table[string(keyOf(1, []byte("future")))]), "\x63value") {
 		t.Errorf("the dead topic holds %q (%v)", table, err)
 	}
@@ -256,12 +255,11 @@ func TestUnsafeTopicsAreRefused(t *testing.T) {
 	for want, spoil := range map[string]func(*fixture){
 		"cleanup.policy=compact,delete": func(f *fixture) { f.configure("cleanup.policy", "compact,delete") },
 		"had 2 partitions and now has 3": func(f *fixture) {
-			_, err := f.client.CreatePartitions(f.Context(), &kafka.CreatePartitionsRequest{Topics: []kafka.TopicPartitionsConfig{{Name: f.topic.name, Count: 3}}})
+			_, err := f.client.CreatePartitions(f.Context(), &kafka.CreatePartitionsRequest{Topics: []kafka.TopicPartitionsConfig{{Name: f.topic.Name, Count: 3}}})
 			tarrytest.Must(f, err)
 			tarrytest.Eventually(f, "the partition", func() bool {
-				f.refresh(f.Context())
-				partitions, _ := f.lookUp(f.Context(), f.topic.name)
-				return len(partitions) == 3
+				layout, _ := f.wire.Lookup(f.Context(), f.topic.Name)
+				return len(layout.Partitions) == 3
 			})
 		},
 	} {

@@ -24,7 +24,7 @@ func (p *partition) load(ctx context.Context) error {
 			from = max(from, wanted[0].offset)
 			// The broker sends one whole batch however little is asked for.
 			size := min(pageBytes, 1+4096*int64(countBelow(wanted, from+1000)-1))
-			fetched, err := p.consumer.cluster.fetch(ctx, p.consumer.topic, p.number, from, size, time.Second)
+			fetched, err := p.consumer.cluster.fetch(ctx, p.topic, p.number, from, size, time.Second)
 			if err != nil {
 				return err
 			}
@@ -45,6 +45,9 @@ func (p *partition) wantedBodies() (*index, []ref) {
 	const upcomingAtOnce = 256 // so that a task which is due waits for few
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if !p.serving {
+		return p.index, nil
+	}
 	p.missing = slices.DeleteFunc(p.missing, func(r ref) bool {
 		if p.holds(r) && p.hasBody(r) {
 			p.ready = append(p.ready, r)

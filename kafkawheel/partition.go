@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-
-	"github.com/tarry-go/tarry/internal/retry"
 )
 
 const (
@@ -33,7 +31,7 @@ func (s signal) send() {
 	}
 }
 
-// A partition is one that this worker owns. Four goroutines serve it: they follow
+// A partition is one that this worker serves, or still runs tasks of. It has four goroutines: they follow
 // the log, fire tasks, load payloads and write tombstones.
 //
 // A task waits in the wheel until the horizon, then in upcoming until it is
@@ -41,6 +39,7 @@ func (s signal) send() {
 // its end, it goes to ready, or first to missing, and from there to claims.
 type partition struct {
 	consumer *consumer
+	topic    topic
 	number   int
 	stop     func()
 
@@ -58,11 +57,15 @@ type partition struct {
 	claims                   map[uint64]claim
 	lost                     chan struct{}
 	doubts, resolved         int // nothing is claimed until they are equal
+	serving                  bool
+	passedOver               []ref // due, but running on another worker
+	gaveBack                 bool  // a claim has ended unrecorded since the last were declared
 }
 
+// startPartition needs c.mu.
 func (c *consumer) startPartition(number int) *partition {
 	p := &partition{
-		consumer: c, number: number, advanced: make(chan struct{}),
+		consumer: c, topic: c.topic, number: number, index: newIndex(0), advanced: make(chan struct{}),
 		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(),
 	}
 	p.reset()
@@ -72,7 +75,7 @@ func (c *consumer) startPartition(number int) *partition {
 		"reading": p.follow, "firing": p.fire, "loading": p.load, "cleaning": p.collect,
 	} {
 		running.Go(func() {
-			retry.Outage.Supervise(ctx, func() error { return work(ctx) }, func(err error) {
+			pace.Supervise(ctx, func() error { return work(ctx) }, func(err error) {
 				c.report(describe(fmt.Sprintf("%s partition %d", doing, number), err))
 			})
 		})
@@ -90,8 +93,9 @@ func (p *partition) reset() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.voidClaims()
-	p.index, p.position = newIndex(bodyBudget/p.consumer.topic.partitions), kafka.FirstOffset
-	p.upcoming, p.missing, p.ready = nil, nil, nil
+	elsewhere := p.elsewhere
+	p.index, p.position = newIndex(bodyBudget/p.topic.partitions), kafka.FirstOffset
+	p.elsewhere, p.upcoming, p.missing, p.ready, p.passedOver = elsewhere, nil, nil, nil, nil
 }
 
 // voidClaims is for when another worker may have had the partition. What it did
@@ -103,6 +107,7 @@ func (p *partition) voidClaims() {
 	for _, c := range p.claims {
 		p.requeue(c.ref)
 		delete(p.displaced, c.ref)
+		p.gaveBack = true
 	}
 	p.claims, p.lost = map[uint64]claim{}, make(chan struct{})
 	p.doubts++
@@ -118,22 +123,22 @@ func (p *partition) requeue(r ref) {
 
 // follow never pauses for a backlog of tasks, since cancels would wait too.
 func (p *partition) follow(ctx context.Context) error {
-	c := p.consumer
-	for {
+	c := p.consumer.cluster
+	// While it could not be read, another log may have taken this one's place.
+	err := c.wire.Confirm(ctx, p.topic.Topic)
+	for err == nil {
 		p.mu.Lock()
 		position := p.position
 		p.mu.Unlock()
-		fetched, err := c.cluster.fetch(ctx, c.topic, p.number, position, pageBytes, longPoll)
-		if err == nil {
+		var fetched page
+		if fetched, err = c.fetch(ctx, p.topic, p.number, position, pageBytes, longPoll); err == nil {
 			err = p.takeIn(fetched)
 		}
-		if errors.Is(err, kafka.OffsetOutOfRange) || errors.Is(err, errMustReplay) {
-			p.reset()
-		}
-		if err != nil {
-			return err
-		}
 	}
+	if errors.Is(err, kafka.OffsetOutOfRange) || errors.Is(err, errMustReplay) || wasDeleted(err) {
+		p.reset()
+	}
+	return err
 }
 
 func (p *partition) takeIn(fetched page) (err error) {
@@ -141,7 +146,7 @@ func (p *partition) takeIn(fetched page) (err error) {
 	defer p.mu.Unlock()
 	now := time.Now().Round(0)
 	// After so long, tombstones for what is in the index may have been compacted.
-	if p.position > 0 && now.Sub(p.caughtUpAt) > max(p.consumer.topic.tombstoneLife, time.Minute) {
+	if p.position > 0 && now.Sub(p.caughtUpAt) > max(p.topic.tombstoneLife, time.Minute) {
 		return errMustReplay
 	}
 	if p.position <= 0 {

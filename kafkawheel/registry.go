@@ -13,19 +13,18 @@ import (
 func (c *cluster) registryName() string { return c.prefix + "queues" }
 
 type registration struct {
-	Version    int `json:"version"`
-	Partitions int `json:"partitions"`
+	Version    int    `json:"version"`
+	Partitions int    `json:"partitions"`
+	TopicID    string `json:"topic_id,omitempty"`
 }
 
-func (t topic) registration() registration { return registration{Version: 1, Partitions: t.partitions} }
+func (t topic) registration() registration {
+	return registration{Version: 1, Partitions: t.partitions, TopicID: t.ID}
+}
 
 // registrations is empty if there is no registry.
 func (c *cluster) registrations(ctx context.Context) (map[string][]byte, error) {
-	registry, err := c.existing(ctx, c.registryName())
-	if err != nil {
-		return nil, unlessNotFound(err)
-	}
-	return c.readTable(ctx, registry)
+	return c.readTable(ctx, c.registryName())
 }
 
 // pin records how many partitions a queue's topic has.
@@ -51,16 +50,16 @@ func (c *cluster) checkPin(ctx context.Context, queue string, t topic) (pinned b
 	}
 	var have registration
 	if err := json.Unmarshal(value, &have); err != nil || have.Version != t.registration().Version {
-		return false, fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.name)
+		return false, fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.Name)
 	}
-	if have == t.registration() {
-		return true, nil
+	if remade := have.TopicID != "" && t.ID != "" && have.TopicID != t.ID; remade || have.Partitions == t.partitions {
+		return have == t.registration(), nil
 	}
 	if used, err := c.isUsed(ctx, t); err != nil || !used {
 		return false, err
 	}
 	return false, fmt.Errorf("%w topic: %s had %d partitions and now has %d, which parts tasks from their cancels; move to a new queue",
-		backend.ErrInvalid, t.name, have.Partitions, t.partitions)
+		backend.ErrInvalid, t.Name, have.Partitions, t.partitions)
 }
 
 func (c *cluster) isUsed(ctx context.Context, t topic) (bool, error) {

@@ -27,11 +27,11 @@ func (c *cluster) checkRights(ctx context.Context, tasks, dead topic) error {
 	}
 	write := func(t topic) error {
 		const badAcks = 2 // so that nothing is stored
-		return try("write to "+t.name, func(ctx context.Context) error {
+		return try("write to "+t.Name, func(ctx context.Context) error {
 			return c.produce(ctx, t, badAcks, map[int][]message{0: {{key: []byte("probe")}}})[0]
 		})
 	}
-	return cmp.Or(write(tasks), write(dead), try("read "+tasks.name, func(ctx context.Context) error {
+	return cmp.Or(write(tasks), write(dead), try("read "+tasks.Name, func(ctx context.Context) error {
 		_, err := c.fetch(ctx, tasks, 0, 0, 1, 0)
 		return err
 	}))

@@ -212,7 +212,7 @@ func TestPutThatWasStoredIsNotCalledInvalid(t *testing.T) {
 		end, _ := admin.logEnd(ctx, tasks, tasks.partitionOf("id"))
 		return end > 1 || len(result) > 0
 	})
-	tarrytest.Must(t, errors.Join(n.grant(ctx, n.denial(kafka.ACLOperationTypeWrite, tasks.name)), n.proxy.Mend(ctx)))
+	tarrytest.Must(t, errors.Join(n.grant(ctx, n.denial(kafka.ACLOperationTypeWrite, tasks.Name)), n.proxy.Mend(ctx)))
 	if err := <-result; err == nil || errors.Is(err, backend.ErrInvalid) {
 		t.Errorf("got %v, want a fault", err)
 	}

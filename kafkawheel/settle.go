@@ -26,7 +26,7 @@ type claim struct {
 func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.resolved != p.doubts || len(p.ready) == 0 {
+	if !p.serving || p.resolved != p.doubts || len(p.ready) == 0 {
 		return claims
 	}
 	waiting := len(p.ready) + len(p.missing)
@@ -36,6 +36,10 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 			continue
 		}
 		c := claim{r, p.takeBody(r)}
+		if p.elsewhere[r.offset] {
+			p.passedOver = append(p.passedOver, r)
+			continue
+		}
 		token := p.consumer.serial.Add(1)<<partitionBits | uint64(p.number)
 		p.claims[token], p.displaced[r] = c, false
 		record, err := decode(p.consumer.queue, c.body)
@@ -99,7 +103,7 @@ func (p *partition) record(ctx context.Context, outcomes []backend.Outcome) (sta
 			return stale, err
 		}
 	}
-	if err := c.cluster.append(ctx, c.topic, p.number, append(garbage, messages...)); err != nil {
+	if err := c.cluster.append(ctx, p.topic, p.number, append(garbage, messages...)); err != nil {
 		return stale, err
 	}
 	p.mu.Lock()
@@ -134,6 +138,7 @@ func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead 
 		case backend.Release:
 			p.requeue(c.ref)
 			p.closeClaim(o.Token)
+			p.gaveBack = true
 		case backend.Retry:
 			messages = append(messages, message{c.body.key, entryOf(p.timers.Value(c.timer).rank, o.Record)})
 		case backend.Dead:
@@ -143,15 +148,18 @@ func (p *partition) decide(outcomes []backend.Outcome) (garbage, messages, dead 
 			messages = append(messages, message{key: c.body.key})
 		}
 	}
-	return p.garbage(), messages, dead, stale
+	// A cancel must outlast any retry that the partition's owner has in flight.
+	return p.garbage(p.serving), messages, dead, stale
 }
 
 // collect writes the tombstones of cancelled and replaced tasks, so that the log
 // shrinks even if no task is settled.
 func (p *partition) collect(ctx context.Context) error {
 	for {
-		if err := p.settle(ctx, nil); err != nil {
-			return err
+		if p.is(func(p *partition) bool { return p.serving }) {
+			if err := p.settle(ctx, nil); err != nil {
+				return err
+			}
 		}
 		select {
 		case <-p.wakeCollector:

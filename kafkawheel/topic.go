@@ -12,12 +12,13 @@ import (
 	"github.com/segmentio/kafka-go"
 
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
-// A topic is one that exists, and has been found safe.
+// A topic is one that has been found safe. If it is deleted, calls on it fail, even
+// once another has its name.
 type topic struct {
-	name       string
+	wire.Topic
 	partitions int
 	// tombstoneLife is how long a reader has to get from a task to its tombstone.
 	tombstoneLife time.Duration
@@ -26,36 +27,6 @@ type topic struct {
 // partitionOf is part of the stored format.
 func (t topic) partitionOf(id string) int {
 	return int(crc32.ChecksumIEEE([]byte(id)) % uint32(t.partitions))
-}
-
-// The active segment is never compacted, so small segments keep replays short.
-var topicSettings = []kafka.ConfigEntry{
-	{ConfigName: "cleanup.policy", ConfigValue: "compact"},
-	{ConfigName: "segment.bytes", ConfigValue: "67108864"},
-	{ConfigName: "segment.ms", ConfigValue: "600000"},
-	{ConfigName: "min.cleanable.dirty.ratio", ConfigValue: "0.2"},
-	{ConfigName: "delete.retention.ms", ConfigValue: "3600000"},
-}
-
-// persist repeats a call for a while, through new leaders and stale connections.
-func persist(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-	defer cancel()
-	var last error
-	err := retry.Outage.While(ctx, isTransient, func() error {
-		last = call(ctx)
-		return last
-	})
-	if err != nil && !errors.Is(last, err) {
-		return fmt.Errorf("%w, after: %w", err, last)
-	}
-	return err
-}
-
-func isTransient(err error) bool {
-	code, fromBroker := errors.AsType[kafka.Error](err)
-	return !isMisconfigured(err) && !errors.Is(err, backend.ErrNotFound) &&
-		(!fromBroker || code.Temporary() || code == kafka.BrokerNotAvailable)
 }
 
 func (c *cluster) tasksOf(ctx context.Context, queue string) (topic, error) {
@@ -72,6 +43,16 @@ func (c *cluster) checked(name string) (topic, bool) {
 	return t, ok
 }
 
+// heed learns from the error of a call on t, and returns it.
+func (c *cluster) heed(t topic, err error) error {
+	if _, refused := errors.AsType[kafka.Error](err); refused {
+		c.wire.Doubt(t.Topic)
+	} else if wasDeleted(err) {
+		c.topics.CompareAndDelete(t.Name, t)
+	}
+	return err
+}
+
 // prepare creates a topic if it must, and checks it once.
 func (c *cluster) prepare(ctx context.Context, name string, partitions int, check func(context.Context, topic) error) (topic, error) {
 	t, ok := c.checked(name)
@@ -79,15 +60,19 @@ func (c *cluster) prepare(ctx context.Context, name string, partitions int, chec
 		return t, nil
 	}
 	err := persist(ctx, func(ctx context.Context) error {
-		found, err := c.ensure(ctx, name, partitions)
-		if err != nil {
+		layout, settings, err := c.locate(ctx, name)
+		if errors.Is(err, backend.ErrNotFound) {
+			if err := c.create(ctx, name, partitions); err != nil {
+				return err
+			}
+			layout, settings, err = c.locate(ctx, name)
+		}
+		if errors.Is(err, backend.ErrNotFound) {
+			return kafka.LeaderNotAvailable // the brokers have yet to hear of it
+		} else if err != nil {
 			return err
 		}
-		settings, err := c.settingsOf(ctx, name)
-		if err != nil {
-			return err
-		}
-		if t, err = safeTopic(name, found, settings); err != nil || check == nil {
+		if t, err = safeTopic(layout, settings); err != nil || check == nil {
 			return err
 		}
 		return check(ctx, t)
@@ -106,9 +91,9 @@ func (c *cluster) existing(ctx context.Context, name string) (topic, error) {
 		return t, nil
 	}
 	err := persist(ctx, func(ctx context.Context) error {
-		partitions, settings, err := c.locate(ctx, name)
+		layout, settings, err := c.locate(ctx, name)
 		if err == nil {
-			t, err = safeTopic(name, len(partitions), settings)
+			t, err = safeTopic(layout, settings)
 		}
 		return err
 	})
@@ -118,14 +103,14 @@ func (c *cluster) existing(ctx context.Context, name string) (topic, error) {
 // existingTasks is to tasksOf as existing is to prepare.
 func (c *cluster) existingTasks(ctx context.Context, queue string) (topic, error) {
 	name := c.name(tasksTopic, queue)
-	if t, ok := c.checked(name); ok {
+	t, ok := c.checked(name)
+	if ok {
 		return t, nil
 	}
-	t, err := c.existing(ctx, name)
-	if err != nil {
-		return t, err
-	}
-	err = persist(ctx, func(ctx context.Context) error {
+	err := persist(ctx, func(ctx context.Context) (err error) {
+		if t, err = c.existing(ctx, name); err != nil {
+			return err
+		}
 		pinned, err := c.checkPin(ctx, queue, t)
 		if pinned {
 			c.topics.Store(name, t)
@@ -135,37 +120,17 @@ func (c *cluster) existingTasks(ctx context.Context, queue string) (topic, error
 	return t, describe("check the topic "+name, err)
 }
 
-// lookUp reads the client's cache. It returns no partitions for an unknown topic.
-func (c *cluster) lookUp(ctx context.Context, name string) ([]kafka.Partition, error) {
-	known, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{name}})
-	if err != nil || len(known.Topics) == 0 {
-		return nil, err
+// locate answers ErrNotFound for a topic that does not exist.
+func (c *cluster) locate(ctx context.Context, name string) (wire.Layout, map[string]string, error) {
+	layout, err := c.wire.Lookup(ctx, name)
+	if errors.Is(err, wire.ErrNoTopic) {
+		err = fmt.Errorf("%w: the broker has no topic %s", backend.ErrNotFound, name)
 	}
-	return known.Topics[0].Partitions, nil
-}
-
-// refresh renews the client's cache, which only an answer to CreateTopics does.
-func (c *cluster) refresh(ctx context.Context) {
-	_, _ = c.client.CreateTopics(ctx, &kafka.CreateTopicsRequest{}) // otherwise it is renewed within seconds
-}
-
-func (c *cluster) ensure(ctx context.Context, name string, partitions int) (int, error) {
-	if found, err := c.lookUp(ctx, name); err != nil || len(found) > 0 {
-		return len(found), err
-	}
-	created, err := c.client.CreateTopics(ctx, &kafka.CreateTopicsRequest{Topics: []kafka.TopicConfig{{
-		Topic: name, NumPartitions: partitions, ReplicationFactor: cmp.Or(c.config.Replication, -1), ConfigEntries: topicSettings,
-	}}})
 	if err != nil {
-		return 0, err
+		return layout, nil, err
 	}
-	if found, err := c.lookUp(ctx, name); err != nil || len(found) > 0 {
-		return len(found), err
-	}
-	if err := created.Errors[name]; err != nil && !errors.Is(err, kafka.TopicAlreadyExists) {
-		return 0, fmt.Errorf("create it with cleanup.policy=compact: %w", err)
-	}
-	return 0, kafka.LeaderNotAvailable
+	settings, err := c.settingsOf(ctx, name)
+	return layout, settings, err
 }
 
 func (c *cluster) settingsOf(ctx context.Context, name string) (map[string]string, error) {
@@ -185,28 +150,15 @@ func (c *cluster) settingsOf(ctx context.Context, name string) (map[string]strin
 	return settings, err
 }
 
-// locate answers ErrNotFound for a topic that does not exist. It asks for the
-// settings first, as the cache may be old and omits what the user may not see.
-func (c *cluster) locate(ctx context.Context, name string) ([]kafka.Partition, map[string]string, error) {
-	settings, err := c.settingsOf(ctx, name)
-	if errors.Is(err, kafka.UnknownTopicOrPartition) {
-		return nil, nil, fmt.Errorf("%w: the broker has no topic %s", backend.ErrNotFound, name)
-	} else if err != nil {
-		return nil, nil, err
+// safeTopic refuses a topic whose settings would lose tasks.
+func safeTopic(layout wire.Layout, settings map[string]string) (topic, error) {
+	if policy := settings["cleanup.policy"]; policy != "compact" {
+		return topic{}, fmt.Errorf("%w topic: %s has cleanup.policy=%s, which deletes tasks as they age; set it to compact", backend.ErrInvalid, layout.Name, policy)
 	}
-	c.refresh(ctx)
-	partitions, err := c.lookUp(ctx, name)
-	if err == nil && len(partitions) == 0 {
-		err = kafka.LeaderNotAvailable
-	}
-	return partitions, settings, err
+	return topic{Topic: layout.Topic, partitions: len(layout.Partitions), tombstoneLife: tombstoneLife(settings)}, nil
 }
 
-// safeTopic refuses a topic whose settings would lose tasks.
-func safeTopic(name string, partitions int, settings map[string]string) (topic, error) {
-	if policy := settings["cleanup.policy"]; policy != "compact" {
-		return topic{}, fmt.Errorf("%w topic: %s has cleanup.policy=%s, which deletes tasks as they age; set it to compact", backend.ErrInvalid, name, policy)
-	}
-	millis, _ := strconv.ParseInt(settings["delete.retention.ms"], 10, 64)
-	return topic{name: name, partitions: partitions, tombstoneLife: time.Duration(min(millis, 1<<40)) * time.Millisecond}, nil
+func tombstoneLife(settings map[string]string) time.Duration {
+	millis, _ := strconv.ParseInt(settings["delete.retention.ms"], 10, 64) // 0 is the safe guess
+	return time.Duration(min(millis, 1<<40)) * time.Millisecond
 }

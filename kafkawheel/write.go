@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"errors"
 	"math/rand/v2"
 	"slices"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
 // batchBytes is where a batch is closed. With the largest task on top of that, it
@@ -56,15 +58,11 @@ type change struct {
 
 func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
 	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
-		t, err := c.tasksOf(ctx, queue)
-		if err != nil {
-			return backend.FailAll(len(group), err)
-		}
 		changes := make([]change, len(group))
 		for i, r := range group {
 			changes[i] = change{id: r.ID, value: entryOf(-1, r)}
 		}
-		return c.write(ctx, t, changes)
+		return c.write(ctx, queue, c.tasksOf, changes)
 	})
 }
 
@@ -73,26 +71,29 @@ func (c *cluster) Cancel(ctx context.Context, queue, id string) error {
 	if c.config.NoCreate {
 		topicOf = c.existingTasks
 	}
-	t, err := topicOf(ctx, queue)
-	if err != nil {
-		return err
-	}
-	return c.write(ctx, t, []change{{id: id, value: codec.AppendEntry(nil, codec.Entry{Origin: -1})}})[0]
+	return c.write(ctx, queue, topicOf, []change{{id: id, value: codec.AppendEntry(nil, codec.Entry{Origin: -1})}})[0]
 }
 
-func (c *cluster) write(ctx context.Context, t topic, changes []change) []error {
+func (c *cluster) write(ctx context.Context, queue string, topicOf func(context.Context, string) (topic, error), changes []change) []error {
 	left := make([]*change, len(changes))
 	for i := range changes {
-		changes[i].partition, left[i] = t.partitionOf(changes[i].id), &changes[i]
+		left[i] = &changes[i]
 	}
 	err := persist(ctx, func(ctx context.Context) error {
-		leaders, err := c.leaders(ctx, t)
+		t, err := topicOf(ctx, queue)
 		if err != nil {
 			return err
 		}
+		layout, err := c.wire.Layout(ctx, t.Topic)
+		if err != nil {
+			return c.heed(t, err)
+		}
+		for _, next := range left {
+			next.partition = t.partitionOf(next.id)
+		}
 		errs := batch.Split(left,
-			func(next *change) int { return leaders[next.partition] },
-			func(_ int, group []*change) []error { return c.writeToLeader(ctx, t, group) })
+			func(next *change) string { return layout.Leader(next.partition) },
+			func(_ string, group []*change) []error { return c.writeToLeader(ctx, t, group) })
 		left = slices.DeleteFunc(left, func(next *change) bool { return next.stored })
 		return cmp.Or(errs...)
 	})
@@ -100,10 +101,10 @@ func (c *cluster) write(ctx context.Context, t topic, changes []change) []error 
 	for i, next := range changes {
 		switch {
 		case next.stored:
-		case next.fault != nil && isMisconfigured(err): // ErrInvalid would say that it was not stored
-			errs[i] = describe("write to "+t.name, next.fault)
+		case next.fault != nil && (isMisconfigured(err) || errors.Is(err, backend.ErrNotFound)): // those would say that it was not stored
+			errs[i] = describe("write to "+c.name(tasksTopic, queue), next.fault)
 		default:
-			errs[i] = describe("write to "+t.name, err)
+			errs[i] = describe("write to "+c.name(tasksTopic, queue), err)
 		}
 	}
 	return errs
@@ -133,15 +134,6 @@ func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change)
 	return errs
 }
 
-func (c *cluster) leaders(ctx context.Context, t topic) (map[int]int, error) {
-	partitions, err := c.lookUp(ctx, t.name)
-	leaders := make(map[int]int, len(partitions))
-	for _, p := range partitions {
-		leaders[p.ID] = p.Leader.ID
-	}
-	return leaders, err
-}
-
 // append writes messages to one partition, in order.
 func (c *cluster) append(ctx context.Context, t topic, partition int, messages []message) error {
 	for len(messages) > 0 {
@@ -157,11 +149,20 @@ func (c *cluster) append(ctx context.Context, t topic, partition int, messages [
 	return nil
 }
 
+// erase writes tombstones to a topic of one partition, if it exists.
+func (c *cluster) erase(ctx context.Context, name string, tombstones []message) error {
+	return unlessNotFound(persist(ctx, func(ctx context.Context) error {
+		t, err := c.existing(ctx, name)
+		if err != nil {
+			return err
+		}
+		return c.append(ctx, t, 0, tombstones)
+	}))
+}
+
 // produce sends a batch to each of some partitions of one broker.
 func (c *cluster) produce(ctx context.Context, t topic, acks kafka.RequiredAcks, batches map[int][]message) map[int]error {
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-	defer cancel()
-	request := produce.RequestTopic{Topic: t.name}
+	request := produce.RequestTopic{Topic: t.Name}
 	for partition, messages := range batches {
 		records := make([]kafka.Record, len(messages))
 		for i, m := range messages {
@@ -171,16 +172,16 @@ func (c *cluster) produce(ctx context.Context, t topic, acks kafka.RequiredAcks,
 			Partition: int32(partition), RecordSet: protocol.RecordSet{Records: kafka.NewRecordReader(records...)},
 		})
 	}
-	answer, err := c.transport.RoundTrip(ctx, c.client.Addr, &produce.Request{
+	produced, err := toLeader[*produce.Response](ctx, c, t, int(request.Partitions[0].Partition), &produce.Request{
 		Acks: int16(acks), Timeout: int32(retry.CallTimeout.Milliseconds() / 2), Topics: []produce.RequestTopic{request},
-	})
+	}, 0)
 	errs := make(map[int]error, len(batches))
 	for partition := range batches {
 		errs[partition] = cmp.Or[error](err, protocol.ErrNoPartition)
 	}
-	if produced, ok := answer.(*produce.Response); ok && err == nil && len(produced.Topics) == 1 {
+	if err == nil && len(produced.Topics) == 1 {
 		for _, p := range produced.Topics[0].Partitions {
-			errs[int(p.Partition)] = codeError(p.ErrorCode)
+			errs[int(p.Partition)] = c.heed(t, wire.Refusal(p.ErrorCode))
 		}
 	}
 	return errs

@@ -1,19 +1,26 @@
 package benchmarks
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
+	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/segmentio/kafka-go"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 	"github.com/tarry-go/tarry/internal/usage"
+	"github.com/tarry-go/tarry/kafkawheel"
 )
 
 // BenchmarkKafkaReplay times a new worker from its start until it has run a task
@@ -38,6 +45,90 @@ func BenchmarkKafkaReplay(b *testing.B) {
 			b.ReportMetric(0, "ns/op")
 		})
 	}
+}
+
+// BenchmarkKafkaRandomOrder compares what a worker reads with what was stored, when
+// the payloads exceed its memory and each batch holds tasks of every due time.
+func BenchmarkKafkaRandomOrder(b *testing.B) {
+	const count, size, firstDue, spread = 200_000, 1000, 50 * time.Second, 40 * time.Second
+	for _, load := range []struct{ callers, batch int }{{1, 1000}, {64, 1}} {
+		b.Run(fmt.Sprintf("%dx%d", load.callers, load.batch), func(b *testing.B) {
+			url, namespace := tarrytest.Isolate(b, tarrytest.Server(b, "kafka"))
+			s, from := tarrytest.Open(b, url), time.Now().Add(firstDue)
+			var storing sync.WaitGroup
+			for range load.callers {
+				storing.Go(func() {
+					for range count / load.callers / load.batch {
+						if err := storeAtRandom(b.Context(), s, load.batch, size, from, spread); err != nil {
+							b.Error(err)
+							return
+						}
+					}
+				})
+			}
+			storing.Wait()
+
+			var read atomic.Int64
+			counted, err := kafkawheel.New(b.Context(), kafkawheel.Config{
+				Config:  backend.Config{Namespace: namespace},
+				Brokers: []string{strings.TrimPrefix(tarrytest.Server(b, "kafka"), "kafka://")},
+				Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
+					conn, err := new(net.Dialer).DialContext(ctx, network, address)
+					return countedConn{conn, &read}, err
+				},
+			})
+			tarrytest.Must(b, err)
+			worker, before := tarrytest.New(b, counted), usage.LiveHeap()
+			ctx, stop := context.WithCancel(b.Context())
+			defer stop()
+			var ran, late atomic.Int64
+			ended := make(chan error, 1)
+			go func() {
+				ended <- worker.Run(ctx, "", func(_ context.Context, d tarry.Delivery) error {
+					if time.Since(d.At) > time.Second {
+						late.Add(1)
+					}
+					if ran.Add(1) == count {
+						stop()
+					}
+					return nil
+				})
+			}()
+			peak := before
+			for retry.Sleep(ctx, time.Second) == nil {
+				peak = max(peak, usage.LiveHeap())
+			}
+			tarrytest.Must(b, <-ended)
+			b.ReportMetric(float64(read.Load())/(count*size), "read/payloads")
+			b.ReportMetric((peak-before)/(1<<20), "heap-MiB")
+			b.ReportMetric(float64(late.Load()), "over-1s-late")
+			b.ReportMetric(0, "ns/op")
+		})
+	}
+}
+
+func storeAtRandom(ctx context.Context, s tarry.Scheduler, n, size int, from time.Time, spread time.Duration) (err error) {
+	tasks := make([]tarry.Task, n)
+	for i := range tasks {
+		tasks[i] = tarry.Task{Payload: make([]byte, size), At: from.Add(rand.N(spread))}
+	}
+	if n == 1 {
+		_, err = s.Schedule(ctx, tasks[0])
+	} else {
+		_, err = s.ScheduleBatch(ctx, tasks)
+	}
+	return err
+}
+
+type countedConn struct {
+	net.Conn
+	read *atomic.Int64
+}
+
+func (c countedConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.read.Add(int64(n))
+	return n, err
 }
 
 func fetchAll(b *testing.B, address, topic string) time.Duration {

@@ -1,0 +1,101 @@
+package kafkawheel
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/heartbeat"
+
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
+)
+
+// alertness is how long a member listens closely for the second rebalance of a
+// handover, until which the partitions that move have no owner.
+const alertness = 2 * time.Second
+
+// pulse is also how long a rebalance may go unnoticed.
+func (s seat) pulse() time.Duration {
+	if time.Now().Before(s.alertUntil) {
+		return min(s.session/10, 50*time.Millisecond)
+	}
+	return min(s.session/10, 500*time.Millisecond)
+}
+
+// rebalanceTimeout outlasts the session, for which a crashed member holds a rebalance up.
+func (s seat) rebalanceTimeout() time.Duration { return 2 * s.session }
+
+// leaseFrom is when the lease ends, given an answer to a request that was sent then.
+// The coordinator expels a member that is silent for a session, or misses a rebalance.
+// The lease stops short of both, for a task to start within it.
+func (s seat) leaseFrom(sent time.Time) time.Time {
+	return sent.Add(min(s.session, s.rebalanceTimeout()-sent.Sub(s.settledAt)) - s.session/10)
+}
+
+// beat keeps the lease until ctx ends, through rebalances too.
+func (m *member) beat(ctx context.Context) {
+	for failing := false; ; {
+		select {
+		case <-time.After(m.seated().pulse()):
+		case <-m.wakeBeater:
+		case <-ctx.Done():
+			return
+		}
+		s, sent := m.seated(), time.Now()
+		if s.generation == 0 {
+			continue
+		}
+		err := m.hear(s, sent, m.heartbeat(ctx, s))
+		if err != nil && !failing && ctx.Err() == nil {
+			m.report(describe("stay in the group "+m.group, err))
+		}
+		failing = err != nil
+	}
+}
+
+func (m *member) heartbeat(ctx context.Context, s seat) error {
+	ctx, cancel := context.WithTimeout(ctx, s.session/3)
+	defer cancel()
+	answer, err := m.coordinator.Heartbeat(ctx, &kafka.HeartbeatRequest{GroupID: m.group, GenerationID: int32(s.generation), MemberID: s.id})
+	if err != nil {
+		return err
+	}
+	// The client reads the answer's two fields in the wrong order, which leaves the
+	// error in the low bits of the throttle time.
+	errorField, _ := reflect.TypeFor[heartbeat.Response]().FieldByName("ErrorCode")
+	throttleField, _ := reflect.TypeFor[heartbeat.Response]().FieldByName("ThrottleTimeMs")
+	if errorField.Offset < throttleField.Offset {
+		return wire.Refusal(int16(answer.Throttle.Milliseconds()))
+	}
+	return answer.Error
+}
+
+// hear acts on the answer to a heartbeat from a seat, and returns it if it is a fault.
+func (m *member) hear(from seat, sent time.Time, answer error) error {
+	rebalancing, expelled := errors.Is(answer, kafka.RebalanceInProgress), errors.Is(answer, kafka.UnknownMemberId)
+	if answer != nil && !rebalancing && !expelled && !errors.Is(answer, kafka.IllegalGeneration) {
+		m.coordinatorMoved(answer)
+		return answer
+	}
+	current := false // or else a join has overtaken the answer
+	s := m.amend(func(s *seat) {
+		if current = s.id == from.id && s.generation == from.generation; current && answer == nil {
+			s.settledAt = sent
+		} else if current {
+			s.summoned = true
+		}
+	})
+	switch {
+	case !current:
+	case expelled:
+		m.expire()
+	case answer == nil || rebalancing:
+		m.renew(s.leaseFrom(sent))
+	}
+	if s.summoned {
+		m.wakeJoiner.send()
+	}
+	return nil
+}

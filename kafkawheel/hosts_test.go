@@ -1,0 +1,44 @@
+package kafkawheel
+
+import (
+	"context"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
+)
+
+// through opens the fixture's namespace again, with every connection going by a proxy.
+func (f *fixture) through(link *proxy.Proxy) *cluster {
+	config, address := f.config, link.Addr()
+	config.Dial = func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+	return f.reopen(config)
+}
+
+func (f *fixture) reopen(config Config) *cluster {
+	b, err := New(f.Context(), config)
+	tarrytest.Must(f, err)
+	c, _ := b.(*cluster)
+	return c
+}
+
+func TestHostsThatDropPacketsFailNoCall(t *testing.T) {
+	f := newFixture(t, 1)
+	config := f.config
+	for range 2 {
+		silent := proxy.New(t, "127.0.0.1:0", f.config.Brokers[0])
+		tarrytest.Must(t, silent.Stall())
+		config.Brokers = append([]string{silent.Addr()}, config.Brokers...)
+	}
+	for range 5 { // the hosts are tried in random order
+		s := tarrytest.New(t, f.reopen(config))
+		w := tarrytest.Work(t, s, "", nil)
+		w.Await(tarrytest.Schedule(t, s, tarry.Task{Delay: time.Millisecond}).ID, 1)
+		tarrytest.Must(t, w.Stop())
+	}
+}

@@ -1,0 +1,59 @@
+package wire
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/findcoordinator"
+)
+
+// A Coordinator sends the requests of one group.
+type Coordinator struct {
+	*kafka.Client
+	wire    *Client
+	group   string
+	address atomic.Pointer[string] // nil while it is not known
+}
+
+// Coordinator does not yet look for it.
+func (c *Client) Coordinator(group string) *Coordinator {
+	g := &Coordinator{wire: c, group: group}
+	g.Client = c.clientOf(g.send)
+	return g
+}
+
+// Doubt has the coordinator looked for again, after it has refused a request.
+func (g *Coordinator) Doubt() { g.address.Store(nil) }
+
+func (g *Coordinator) send(ctx context.Context, request protocol.Message) (protocol.Message, error) {
+	address, err := g.locate(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := g.wire.sendToRole(ctx, address, request, 0, g.find)
+	if err != nil {
+		g.Doubt()
+	}
+	return answer, err
+}
+
+func (g *Coordinator) locate(ctx context.Context) (string, error) {
+	if known := g.address.Load(); known != nil {
+		return *known, nil
+	}
+	address, err := g.find(ctx)
+	if err == nil {
+		g.address.Store(&address)
+	}
+	return address, err
+}
+
+func (g *Coordinator) find(ctx context.Context) (string, error) {
+	found, err := as[*findcoordinator.Response](g.wire.toCluster(ctx, &findcoordinator.Request{Key: g.group}))
+	if err != nil {
+		return "", err
+	}
+	return addressOf(found.Host, found.Port), Refusal(found.ErrorCode)
+}

@@ -1,0 +1,139 @@
+package wire
+
+import (
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"io"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/metadata"
+)
+
+// metadataWithIDs is the version of Metadata, from Kafka 2.8, that first gives each
+// topic an ID. kafka-go stops short of it, so it is written out here.
+const metadataWithIDs = 10
+
+var errMalformed = errors.New("the broker's metadata is malformed")
+
+// A description is the metadata of one topic.
+type description struct {
+	*metadata.Response
+	topicID string // "" if the broker has none
+}
+
+func (c *conn) describe(clientID, topic string) (description, error) {
+	if !c.hasTopicIDs {
+		answer, err := as[*metadata.Response](c.RoundTrip(&metadata.Request{TopicNames: []string{topic}}))
+		return description{Response: answer}, err
+	}
+	if _, err := c.Write(metadataRequest(clientID, topic)); err != nil {
+		return description{}, err
+	}
+	var size uint32
+	if err := binary.Read(c, binary.BigEndian, &size); err != nil {
+		return description{}, err
+	}
+	answer, err := io.ReadAll(io.LimitReader(c, int64(size)))
+	if err != nil {
+		return description{}, err
+	}
+	return parseMetadata(answer)
+}
+
+func metadataRequest(clientID, topic string) []byte {
+	const noTags, no = 0, 0
+	b := make([]byte, 4) // for the size
+	b = binary.BigEndian.AppendUint16(b, uint16(protocol.Metadata))
+	b = binary.BigEndian.AppendUint16(b, metadataWithIDs)
+	b = binary.BigEndian.AppendUint32(b, 0) // the correlation ID, which one request at a time does not need
+	b = append(binary.BigEndian.AppendUint16(b, uint16(len(clientID))), clientID...)
+	b = append(b, noTags, 1+1)         // one topic; every length is stored plus one
+	b = append(b, make([]byte, 16)...) // whose ID is not known
+	b = append(binary.AppendUvarint(b, uint64(len(topic)+1)), topic...)
+	b = append(b, noTags, no, no, no, noTags) // no creation, and neither list of rights
+	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
+	return b
+}
+
+func parseMetadata(data []byte) (description, error) {
+	r, d := &reader{rest: data}, description{Response: &metadata.Response{}}
+	r.int32() // the correlation ID
+	r.tags()
+	d.ThrottleTimeMs = r.int32()
+	d.Brokers = list(r, func() metadata.ResponseBroker {
+		defer r.tags()
+		return metadata.ResponseBroker{NodeID: r.int32(), Host: r.string(), Port: r.int32(), Rack: r.string()}
+	})
+	d.ClusterID, d.ControllerID = r.string(), r.int32()
+	d.Topics = list(r, func() metadata.ResponseTopic {
+		defer r.tags()
+		t := metadata.ResponseTopic{ErrorCode: r.int16(), Name: r.string()}
+		if id := r.take(16); string(id) != string(make([]byte, 16)) {
+			d.topicID = base64.RawURLEncoding.EncodeToString(id) // as Kafka's tools show it
+		}
+		t.IsInternal, t.Partitions, t.TopicAuthorizedOperations = r.fixed(1) != 0, list(r, r.partition), r.int32()
+		return t
+	})
+	return d, r.err
+}
+
+func (r *reader) partition() metadata.ResponsePartition {
+	defer r.tags()
+	return metadata.ResponsePartition{
+		ErrorCode: r.int16(), PartitionIndex: r.int32(), LeaderID: r.int32(), LeaderEpoch: r.int32(),
+		ReplicaNodes: list(r, r.int32), IsrNodes: list(r, r.int32), OfflineReplicas: list(r, r.int32),
+	}
+}
+
+// A reader gives zero values after its first error.
+type reader struct {
+	rest []byte
+	err  error
+}
+
+func (r *reader) take(n int) (taken []byte) {
+	if n > len(r.rest) {
+		r.rest, r.err = nil, errMalformed
+		return nil
+	}
+	taken, r.rest = r.rest[:n], r.rest[n:]
+	return taken
+}
+
+func (r *reader) fixed(width int) (n uint32) {
+	for _, b := range r.take(width) {
+		n = n<<8 | uint32(b)
+	}
+	return n
+}
+
+func (r *reader) int16() int16 { return int16(r.fixed(2)) }
+func (r *reader) int32() int32 { return int32(r.fixed(4)) }
+
+func (r *reader) varint() int {
+	n, width := binary.Uvarint(r.rest)
+	if width <= 0 || n >= 1<<31 {
+		r.rest, r.err = nil, errMalformed
+		return 0
+	}
+	r.take(width)
+	return int(n)
+}
+
+func (r *reader) length() int    { return max(r.varint()-1, 0) }
+func (r *reader) string() string { return string(r.take(r.length())) }
+
+func (r *reader) tags() {
+	for n := r.varint(); n > 0 && r.err == nil; n-- {
+		r.varint()
+		r.take(r.varint())
+	}
+}
+
+func list[T any](r *reader, item func() T) (items []T) {
+	for n := r.length(); n > 0 && r.err == nil; n-- {
+		items = append(items, item())
+	}
+	return items
+}

@@ -1,0 +1,216 @@
+package wire
+
+import (
+	"context"
+	"errors"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol"
+)
+
+// A layout is renewed in the background once it is stale, and not used once it has expired.
+const stale, expired = 5 * time.Second, 30 * time.Second
+
+// The errors of a topic that has been deleted.
+var (
+	ErrNoTopic = errors.New("the topic does not exist")
+	ErrRemade  = errors.New("the topic was deleted and made again")
+)
+
+// A Topic is one life of a name. Before Kafka 2.8 its ID is "".
+type Topic struct{ Name, ID string }
+
+// A Layout says where a topic's partitions are. It is never changed.
+type Layout struct {
+	Topic
+	Partitions []Partition
+}
+
+// A Partition has a Leader of "" while it has none.
+type Partition struct {
+	Leader           string // an address
+	Replicas, InSync int
+	epoch            int32
+}
+
+// A route is what is known of a topic. Client.mu guards it.
+type route struct {
+	layout  Layout
+	seenAt  time.Time // zero if there is no layout
+	renewal *renewal  // in flight
+}
+
+// A renewal is a Lookup that many may wait for.
+type renewal struct {
+	done   chan struct{}
+	layout Layout
+	err    error
+}
+
+// Lookup asks the cluster about a topic.
+func (c *Client) Lookup(ctx context.Context, name string) (Layout, error) {
+	d, err := askAny(ctx, c, "", func(ctx context.Context, address string) (description, error) {
+		d, err := exchange(ctx, c, address, func(conn *conn) (description, error) { return conn.describe(c.config.ClientID, name) })
+		switch {
+		case err != nil:
+			return d, err
+		case len(d.Topics) != 1:
+			return d, errMalformed
+		case d.Topics[0].ErrorCode == int16(kafka.UnknownTopicOrPartition):
+			return d, ErrNoTopic
+		}
+		return d, Refusal(d.Topics[0].ErrorCode)
+	})
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r, absent := c.routeTo(name), errors.Is(err, ErrNoTopic)
+	if err != nil && !absent {
+		return Layout{}, err
+	}
+	addresses := c.learnBrokers(d)
+	if absent {
+		r.layout, r.seenAt = Layout{}, time.Time{}
+		return Layout{}, err
+	}
+	layout, err := layoutOf(d, addresses, r.layout)
+	if err == nil {
+		r.layout, r.seenAt = layout, time.Now()
+	}
+	return layout, err
+}
+
+// learnBrokers returns the addresses by ID. It needs c.mu.
+func (c *Client) learnBrokers(d description) map[int32]string {
+	addresses := map[int32]string{}
+	c.brokers = c.brokers[:0]
+	for _, b := range d.Brokers {
+		addresses[b.NodeID] = addressOf(b.Host, b.Port)
+		c.brokers = append(c.brokers, addresses[b.NodeID])
+	}
+	c.controller = addresses[d.ControllerID]
+	return addresses
+}
+
+func addressOf(host string, port int32) string {
+	return net.JoinHostPort(host, strconv.Itoa(int(port)))
+}
+
+func layoutOf(d description, addresses map[int32]string, known Layout) (Layout, error) {
+	t := d.Topics[0]
+	layout := Layout{Topic{t.Name, d.topicID}, make([]Partition, len(t.Partitions))}
+	for _, p := range t.Partitions {
+		n := int(p.PartitionIndex)
+		if n < 0 || n >= len(layout.Partitions) {
+			return Layout{}, errMalformed
+		}
+		layout.Partitions[n] = Partition{addresses[p.LeaderID], len(p.ReplicaNodes), len(p.IsrNodes), p.LeaderEpoch}
+		// A broker that has been cut off still takes itself for the leader.
+		if known.ID != "" && known.ID == layout.ID && n < len(known.Partitions) && known.Partitions[n].epoch > p.LeaderEpoch {
+			layout.Partitions[n] = known.Partitions[n]
+		}
+	}
+	if len(layout.Partitions) == 0 {
+		return Layout{}, kafka.LeaderNotAvailable
+	}
+	return layout, nil
+}
+
+// routeTo needs c.mu.
+func (c *Client) routeTo(name string) *route {
+	if c.routes[name] == nil {
+		c.routes[name] = &route{}
+	}
+	return c.routes[name]
+}
+
+// Layout answers from memory if it can, and with ErrRemade for another life of the name.
+func (c *Client) Layout(ctx context.Context, t Topic) (layout Layout, err error) {
+	c.mu.Lock()
+	r := c.routeTo(t.Name)
+	layout, age := r.layout, time.Since(r.seenAt)
+	c.mu.Unlock()
+	if age > expired || layout.ID != t.ID {
+		layout, err = c.renew(t.Name).await(ctx)
+	} else if age > stale {
+		c.renew(t.Name)
+	}
+	if err == nil && layout.ID != t.ID {
+		err = ErrRemade
+	}
+	return layout, err
+}
+
+// Confirm asks the cluster whether a topic still exists.
+func (c *Client) Confirm(ctx context.Context, t Topic) error {
+	layout, err := c.renew(t.Name).await(ctx)
+	if err == nil && layout.ID != t.ID {
+		return ErrRemade
+	}
+	return err
+}
+
+// Doubt has a topic looked up again, after one of its leaders has refused a request.
+func (c *Client) Doubt(t Topic) { c.renew(t.Name) }
+
+func (c *Client) renew(name string) *renewal {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.routeTo(name)
+	if r.renewal != nil {
+		return r.renewal
+	}
+	next := &renewal{done: make(chan struct{}), err: net.ErrClosed}
+	if c.life.Err() != nil {
+		close(next.done)
+		return next
+	}
+	r.renewal = next
+	c.background.Go(func() {
+		defer close(next.done)
+		next.layout, next.err = c.Lookup(c.life, name)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		r.renewal = nil
+	})
+	return next
+}
+
+func (r *renewal) await(ctx context.Context) (Layout, error) {
+	select {
+	case <-r.done:
+		return r.layout, r.err
+	case <-ctx.Done():
+		return Layout{}, context.Cause(ctx)
+	}
+}
+
+// Leader is "" for a partition that has none, or does not exist.
+func (l Layout) Leader(partition int) string {
+	if partition >= len(l.Partitions) {
+		return ""
+	}
+	return l.Partitions[partition].Leader
+}
+
+// ToLeader sends a request to the leader of a partition, which may take wait to answer.
+func ToLeader[Answer protocol.Message](ctx context.Context, c *Client, t Topic, partition int, request protocol.Message, wait time.Duration) (answer Answer, err error) {
+	layout, err := c.Layout(ctx, t)
+	if err != nil {
+		return answer, err
+	}
+	err = kafka.LeaderNotAvailable
+	if leader := layout.Leader(partition); leader != "" {
+		answer, err = as[Answer](c.sendToRole(ctx, leader, request, wait, func(ctx context.Context) (string, error) {
+			now, err := c.renew(t.Name).await(ctx)
+			return now.Leader(partition), err
+		}))
+	}
+	if err != nil && !errors.Is(err, context.Canceled) {
+		c.Doubt(t)
+	}
+	return answer, err
+}

@@ -1,0 +1,177 @@
+package kafkawheel
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
+)
+
+// A consumer serves the partitions that it is assigned, unless it has paused. One
+// that it has given up, it only follows, until its claims there have ended.
+
+// own takes up a share, and reports whether it had to stop serving some partition.
+// It keeps the state of those that stay, which spares their replay.
+func (c *consumer) own(s share) (gaveUp bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, n := range c.assigned {
+		if !slices.Contains(s.Partitions, n) {
+			c.partitions[n].standDown()
+			gaveUp = !c.paused
+		}
+	}
+	c.assigned = slices.DeleteFunc(s.Partitions, func(n int) bool { return n >= c.topic.partitions })
+	for _, n := range c.assigned {
+		if c.partitions[n] == nil {
+			c.partitions[n] = c.startPartition(n)
+		}
+		c.partitions[n].serve(s.Elsewhere[n])
+	}
+	c.paused = false
+	return gaveUp
+}
+
+// pause stops serving until the next share.
+func (c *consumer) pause() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.paused = true
+	for _, p := range c.partitions {
+		p.standDown()
+	}
+}
+
+// pauseAndWait gives the open claims a moment to end, since an eager rebalance
+// repeats those whose partitions move.
+func (c *consumer) pauseAndWait(ctx context.Context) {
+	c.pause()
+	for range 100 {
+		if !c.anyPartition(func(p *partition) bool { return len(p.claims) > 0 }) || retry.Sleep(ctx, 2*time.Millisecond) != nil {
+			return
+		}
+	}
+}
+
+// anyPartition calls is with each partition's mutex held.
+func (c *consumer) anyPartition(is func(*partition) bool) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, p := range c.partitions {
+		if p.is(is) {
+			return true
+		}
+	}
+	return false
+}
+
+func (p *partition) is(so func(*partition) bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return so(p)
+}
+
+// hasGivenBack reports whether some other member may be waiting for a task that
+// no longer runs here. Only a rebalance can tell it.
+func (c *consumer) hasGivenBack() bool {
+	return c.anyPartition(func(p *partition) bool { return !p.serving && p.gaveBack })
+}
+
+func (c *consumer) wish(draining bool) wish {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	w := wish{Owned: slices.Clone(c.assigned), Paused: c.paused, Draining: draining, Running: map[int]offsets{}}
+	for n, p := range c.partitions {
+		if running := p.declare(); len(running) > 0 {
+			w.Running[n] = running
+		}
+	}
+	return w
+}
+
+// prune drops the partitions that have been given up, and that nothing is left to do in.
+func (c *consumer) prune() {
+	c.drop(func(p *partition) bool { return len(p.claims) == 0 && !p.gaveBack })
+}
+
+func (c *consumer) dropUnassigned() { c.drop(func(*partition) bool { return true }) }
+
+func (c *consumer) drop(which func(*partition) bool) {
+	var dropped []*partition
+	c.mu.Lock()
+	maps.DeleteFunc(c.partitions, func(n int, p *partition) bool {
+		doomed := !slices.Contains(c.assigned, n) && p.is(which)
+		if doomed {
+			dropped = append(dropped, p)
+		}
+		return doomed
+	})
+	c.mu.Unlock()
+	for _, p := range dropped {
+		p.stop()
+	}
+}
+
+func (c *consumer) dropAll() {
+	c.own(share{})
+	c.dropUnassigned()
+}
+
+// adoptRemadeTopic starts afresh if the topic has been deleted and made again.
+func (c *consumer) adoptRemadeTopic(ctx context.Context) (adopted bool, err error) {
+	t := c.tasks()
+	if _, err := c.cluster.wire.Layout(ctx, t.Topic); !errors.Is(c.cluster.heed(t, err), wire.ErrRemade) {
+		return false, nil // the partitions report any other fault
+	}
+	if t, err = c.cluster.tasksOf(ctx, c.queue); err != nil {
+		return false, err
+	}
+	c.dropAll()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.topic = t
+	return true, nil
+}
+
+// serve starts or goes on serving, less the tasks that other workers run.
+func (p *partition) serve(elsewhere offsets) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// Whatever others have done here must be read before anything is claimed.
+	if !p.serving || len(p.elsewhere) > 0 {
+		p.doubts++
+	}
+	p.serving, p.elsewhere = true, map[int64]bool{}
+	for _, offset := range elsewhere {
+		p.elsewhere[offset] = true
+	}
+	for _, r := range p.passedOver {
+		p.requeue(r)
+	}
+	p.passedOver = nil
+	p.wakeFirer.send()
+	p.wakeLoader.send()
+}
+
+func (p *partition) standDown() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.serving = false
+}
+
+// declare returns the claims that the partition's owner must be told of.
+func (p *partition) declare() (running offsets) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.gaveBack = false; p.serving {
+		return nil
+	}
+	for _, c := range p.claims {
+		running = append(running, c.offset)
+	}
+	return running
+}

@@ -1,0 +1,69 @@
+package kafkawheel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
+)
+
+func TestDeletedTopicsAreMadeAgain(t *testing.T) {
+	f := newFixture(t, 2)
+	s := tarrytest.Open(t, f.url)
+	w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("no")) })
+	for round := range 2 {
+		tarrytest.AwaitAll(t, tarrytest.ScheduleMany(t, s, 20, tarry.Task{ID: fmt.Sprint(round, "-")}), w)
+		tarrytest.Eventually(t, "the tasks to be listed as dead", func() bool {
+			dead, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{})
+			tarrytest.Must(t, err)
+			return len(dead) == 20
+		})
+		tarrytest.Must(t, f.Drop(t.Context()))
+		expectTopics(t, f.cluster)
+	}
+}
+
+// The new log is longer than the old by the time the worker sees it, so no offset is out of range.
+func TestTopicThatIsMadeAgainUnseenIsReadFromItsStart(t *testing.T) {
+	for _, partitions := range []int{1, 3} {
+		t.Run(fmt.Sprint(partitions, " partitions"), func(t *testing.T) {
+			f := newFixture(t, 1)
+			link := proxy.New(t, "127.0.0.1:0", f.config.Brokers[0])
+			s := tarrytest.New(t, f.through(link))
+			w := tarrytest.Work(t, s, "", nil)
+			tarrytest.AwaitAll(t, tarrytest.ScheduleMany(t, s, 20, tarry.Task{ID: "before"}), w)
+
+			link.Cut()
+			tarrytest.Must(t, f.deleteTopics(t.Context(), f.topic.Name))
+			expectTopics(t, f.cluster, "dead-default", "queues")
+			other := tarrytest.Open(t, tarrytest.With(f.base, fmt.Sprint("partitions=", partitions)))
+			tasks := tarrytest.ScheduleMany(t, other, 300, tarry.Task{ID: "after"})
+			tarrytest.Must(t, link.Mend(t.Context()))
+			tarrytest.AwaitAll(t, tasks, w)
+
+			// The old producer's writes must reach the same partitions as the new one's.
+			tarrytest.Must(t, w.Stop())
+			for _, task := range tarrytest.ScheduleMany(t, other, 10, tarry.Task{ID: "cancelled"}) {
+				tarrytest.Must(t, s.Cancel(t.Context(), "", task.ID))
+			}
+			if w := f.restart(time.Now()); len(w.Runs("cancelled0"))+len(w.Runs("cancelled1"))+len(w.Runs("cancelled2")) > 0 {
+				t.Error("a cancelled task ran")
+			}
+		})
+	}
+}
+
+func TestTombstonesLastAsLongAsKafkasDefault(t *testing.T) {
+	t.Parallel()
+	url, _ := tarrytest.Isolate(t, tarrytest.Server(t, "kafka"))
+	tasks, err := openCluster(t, url, backend.Config{}).tasksOf(t.Context(), "default")
+	if err != nil || tasks.tombstoneLife < 24*time.Hour {
+		t.Errorf("tombstones last %v (%v)", tasks.tombstoneLife, err)
+	}
+}
