@@ -1,33 +1,109 @@
 package kafkawheel
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
-	"github.com/tarry-go/tarry/internal/paging"
 )
 
-// A dead task has the same key in its queue's dead topic as it had alive.
+// A dead task has the same key in its queue's dead topic as it had alive. Tasks are
+// listed from the newest, so that a tombstone is read before what it discards.
+
+// A stored message knows its place in the log.
+type stored struct {
+	offset int64
+	message
+}
+
+// listedKey has the offset too, so that a walk can go on from a task that is gone.
+func listedKey(m stored) string {
+	return base64.RawURLEncoding.EncodeToString(m.key) + "." + strconv.FormatInt(m.offset, 10)
+}
 
 func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
-	table, err := c.readTable(ctx, c.name(deadTopic, queue))
-	var all []backend.DeadRecord
-	for key, value := range table {
-		dead, deadErr := codec.DecodeDead(value)
-		record, err := decode(queue, message{[]byte(key), dead.Record})
-		all = append(all, backend.DeadRecord{
-			Record: record, Key: base64.RawURLEncoding.EncodeToString([]byte(key)), Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err),
-		})
+	below := int64(math.MaxInt64)
+	if after != "" {
+		_, place, _ := strings.Cut(after, ".")
+		offset, err := strconv.ParseUint(place, 10, 63)
+		if err != nil {
+			return nil, fmt.Errorf("%w After: it is not from a page of this backend's dead tasks", backend.ErrInvalid)
+		}
+		below = int64(offset)
 	}
-	return paging.Dead(all, after, limit), describe("list dead tasks", err)
+	var found []stored
+	err := persist(ctx, func(ctx context.Context) error {
+		t, err := c.existing(ctx, c.name(deadTopic, queue))
+		if err != nil {
+			return err
+		}
+		tail, done, err := c.tails.borrow(ctx, t, after == "")
+		if err != nil {
+			return err
+		}
+		defer done()
+		found, err = c.deadBelow(ctx, t, tail, below, limit)
+		return err
+	})
+	records := make([]backend.DeadRecord, len(found))
+	for i, m := range found {
+		dead, deadErr := codec.DecodeDead(m.value)
+		record, err := decode(queue, message{m.key, dead.Record})
+		records[i] = backend.DeadRecord{Record: record, Key: listedKey(m), Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)}
+	}
+	return records, describe("list dead tasks", unlessNotFound(err))
+}
+
+// deadBelow returns up to limit of the tasks before an offset, the last first.
+func (c *cluster) deadBelow(ctx context.Context, t topic, tail *tail, below int64, limit int) (found []stored, err error) {
+	end, err := c.logEnd(ctx, t, 0)
+	if err != nil {
+		return nil, err
+	}
+	below = min(below, end)
+	if err := tail.cover(below, end, func(from, to int64) error { return c.scan(ctx, t, from, to, tail.note) }); err != nil {
+		return nil, err
+	}
+	// The stretches grow, to get past what has been discarded or compacted.
+	for stretch := int64(limit); below > 0 && len(found) < limit; stretch = min(2*stretch, below) {
+		from, room, overflowed := max(below-stretch, 0), limit-len(found), false
+		var last []stored
+		err := c.scan(ctx, t, from, below, func(offset int64, m message) {
+			if tail.note(offset, m); m.value == nil || !tail.isLatest(offset, m) {
+				return
+			}
+			if len(last) == room {
+				last[0], last, overflowed = stored{}, last[1:], true
+			}
+			last = append(last, stored{offset, message{bytes.Clone(m.key), bytes.Clone(m.value)}})
+		})
+		if err != nil {
+			return nil, err
+		}
+		if tail.from, below = min(tail.from, from), from; overflowed {
+			below = last[0].offset
+		}
+		for _, m := range slices.Backward(last) {
+			if tail.isLatest(m.offset, m.message) {
+				found = append(found, m)
+			}
+		}
+	}
+	return found, nil
 }
 
 func (c *cluster) Discard(ctx context.Context, queue string, keys []string) error {
 	var tombstones []message
-	for _, text := range keys {
+	for _, listed := range keys {
+		text, _, _ := strings.Cut(listed, ".")
 		if key, err := base64.RawURLEncoding.DecodeString(text); err == nil {
 			tombstones = append(tombstones, message{key: key})
 		}

@@ -20,12 +20,13 @@ const failover = 30 * time.Second
 // pace has a low limit, as each try learns of a new leader only for the next.
 var pace = retry.Backoff{First: 25 * time.Millisecond, Limit: 500 * time.Millisecond}
 
-// persist repeats a call through new leaders and stale connections.
+// persist repeats a call through new leaders and stale connections. Each request
+// has a limit of its own, so a call that is merely long is not cut short.
 func persist(ctx context.Context, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, failover)
+	repeating, cancel := context.WithTimeout(ctx, failover)
 	defer cancel()
 	var last error
-	err := pace.While(ctx, isTransient, func() error {
+	err := pace.While(repeating, isTransient, func() error {
 		last = call(ctx)
 		return last
 	})

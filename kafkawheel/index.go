@@ -2,7 +2,6 @@ package kafkawheel
 
 import (
 	"bytes"
-	"hash/maphash"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/codec"
@@ -15,7 +14,7 @@ const horizon = 30 * time.Second
 // An index is what a partition's log comes to: for each ID, the version with the
 // highest rank. It does no I/O, and is not safe for concurrent use.
 type index struct {
-	seeds  [2]maphash.Seed
+	digester
 	byID   map[digest]wheel.Handle
 	timers wheel.Wheel[entry]
 
@@ -36,9 +35,6 @@ type index struct {
 	budget    int // for bodies that are not yet due
 }
 
-// A digest stands for an ID, so that an entry's size does not depend on it.
-type digest [4]uint32
-
 // An entry stays until its tombstone is read, so that a retry which crosses a
 // cancel in the log still finds that it has lost.
 type entry struct {
@@ -57,18 +53,10 @@ type ref struct {
 
 func newIndex(budget int) *index {
 	return &index{
-		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, byID: map[digest]wheel.Handle{},
+		digester: newDigester(), byID: map[digest]wheel.Handle{},
 		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
 		displaced: map[ref]bool{}, beaten: map[uint64]bool{}, bodies: map[int64]message{}, budget: budget,
 	}
-}
-
-func (x *index) digestOf(id []byte, known bool) digest {
-	a, b := maphash.Bytes(x.seeds[0], id), maphash.Bytes(x.seeds[1], id)
-	if !known { // a key of another format is no task's ID
-		a = ^a
-	}
-	return digest{uint32(a), uint32(a >> 32), uint32(b), uint32(b >> 32)}
 }
 
 func (x *index) refOf(timer wheel.Handle) ref { return ref{timer, x.timers.Value(timer).offset - 1} }

@@ -21,29 +21,24 @@ var (
 
 const modelBudget = 200 // bytes, which two bodies use up
 
-type logged struct {
-	offset int64
-	message
-}
-
 // A pendingTask is the latest message of the version that should run.
 type pendingTask struct {
-	logged
+	stored
 	due time.Time
 }
 
 // An indexModel is a rapid.StateMachine: a partition's log, its owner's index, and
 // a plain map of what the two should come to.
 type indexModel struct {
-	log      []logged
+	log      []stored
 	end      int64
 	versions uint64
 	index    *index
 	pending  map[string]pendingTask
 }
 
-func (m *indexModel) append(next message) logged {
-	l := logged{m.end, next}
+func (m *indexModel) append(next message) stored {
+	l := stored{m.end, next}
 	m.log, m.end = append(m.log, l), m.end+1
 	m.index.apply(l.offset, next, modelNow)
 	return l
@@ -127,7 +122,7 @@ func (m *indexModel) compact(below int64, tombstonesToo bool) {
 			latest[string(l.key)] = l.offset
 		}
 	}
-	m.log = slices.DeleteFunc(m.log, func(l logged) bool {
+	m.log = slices.DeleteFunc(m.log, func(l stored) bool {
 		return l.offset < below && (l.offset != latest[string(l.key)] || l.value == nil && tombstonesToo)
 	})
 }

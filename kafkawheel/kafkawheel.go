@@ -73,7 +73,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 		return nil, fmt.Errorf("%w Config: it needs brokers, and 1 to 1,000 partitions", backend.ErrInvalid)
 	}
 	config.Partitions = cmp.Or(config.Partitions, 8)
-	c := &cluster{config: config, prefix: names.Fit(config.Namespace, "_", names.MaxLen) + "-"}
+	c := &cluster{config: config, prefix: names.Fit(config.Namespace, "_", names.MaxLen) + "-", tails: tails{kept: map[topic]*tail{}}}
 	c.connect("tarry")
 	if _, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{}}); err != nil {
 		return nil, errors.Join(describe("connect", err), c.Close())
@@ -87,6 +87,7 @@ type cluster struct {
 	wire   *wire.Client
 	client *kafka.Client // for what concerns no partition or group
 	topics sync.Map      // of topic, by name: those that have been checked
+	tails  tails
 }
 
 func (c *cluster) connect(clientID string) {
@@ -106,6 +107,7 @@ func (c *cluster) Info() backend.Info {
 }
 
 func (c *cluster) Close() error {
+	c.tails.close()
 	c.wire.Close()
 	return nil
 }

@@ -93,16 +93,13 @@ func (f *fixture) restart(then time.Time) *tarrytest.Worker {
 }
 
 func TestConformance(t *testing.T) {
-	knownFailures := []string{
-		"ManyDead", // most times: each page reads the whole dead topic
-	}
 	t.Run("near", func(t *testing.T) {
 		t.Parallel()
-		tarrytest.Conform(t, conformance.FromURL(tarrytest.Server(t, "kafka")), knownFailures...)
+		tarrytest.Conform(t, conformance.FromURL(tarrytest.Server(t, "kafka")))
 	})
 	t.Run("distant, with least rights", func(t *testing.T) {
 		t.Parallel()
-		tarrytest.Conform(t, newTenant(t).distantFactory(), knownFailures...)
+		tarrytest.Conform(t, newTenant(t).distantFactory())
 	})
 }
 
