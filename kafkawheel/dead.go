@@ -1,7 +1,6 @@
 package kafkawheel
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/base64"
@@ -83,7 +82,7 @@ func (c *cluster) deadBelow(ctx context.Context, t topic, tail *tail, below int6
 			if len(last) == room {
 				last[0], last, overflowed = stored{}, last[1:], true
 			}
-			last = append(last, stored{offset, message{bytes.Clone(m.key), bytes.Clone(m.value)}})
+			last = append(last, stored{offset, m.clone()})
 		})
 		if err != nil {
 			return nil, err

@@ -1,6 +1,7 @@
 package kafkawheel
 
 import (
+	"container/heap"
 	"context"
 	"time"
 
@@ -55,8 +56,10 @@ func (p *partition) popDue(now time.Time) (due []ref) {
 		r := p.refOf(timer)
 		if at := p.dueOf(r); at.After(now) {
 			p.timers.Set(timer, at)
-			p.upcoming = append(p.upcoming, r)
-			p.wakeLoader.send()
+			if !p.bodies.has(r) {
+				heap.Push(&p.upcoming, p.timed(r))
+				p.wakeLoader.send()
+			}
 		} else {
 			due = append(due, r)
 		}
@@ -106,7 +109,7 @@ func (p *partition) release(x *index, doubts int, due []ref, err error) {
 		case !p.holds(r):
 		case err != nil:
 			p.requeue(r)
-		case p.hasBody(r):
+		case p.bodies.pin(r):
 			p.ready = append(p.ready, r)
 		default:
 			p.missing = append(p.missing, r)

@@ -1,7 +1,7 @@
 package kafkawheel
 
 import (
-	"bytes"
+	"container/heap"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/codec"
@@ -30,9 +30,8 @@ type index struct {
 	elsewhere map[int64]bool
 	beaten    map[uint64]bool
 
-	bodies    map[int64]message // by offset, of tasks within the horizon
-	bodyBytes int
-	budget    int // for bodies that are not yet due
+	bodies   bodies
+	upcoming agenda // within the horizon, and perhaps without their bodies
 }
 
 // An entry stays until its tombstone is read, so that a retry which crosses a
@@ -55,7 +54,7 @@ func newIndex(budget int) *index {
 	return &index{
 		digester: newDigester(), byID: map[digest]wheel.Handle{},
 		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
-		displaced: map[ref]bool{}, beaten: map[uint64]bool{}, bodies: map[int64]message{}, budget: budget,
+		displaced: map[ref]bool{}, beaten: map[uint64]bool{}, bodies: newBodies(budget),
 	}
 }
 
@@ -65,9 +64,10 @@ func (x *index) holds(r ref) bool { return x.refOf(r.timer) == r }
 
 func (x *index) dueOf(r ref) time.Time { return time.Unix(0, x.timers.Value(r.timer).due) }
 
-// apply takes in the next message of the log. It returns a task that is within
-// the horizon but whose body there was no room for.
-func (x *index) apply(offset int64, m message, now time.Time) (unloaded ref, ok bool) {
+func (x *index) timed(r ref) timed { return timed{r, x.timers.Value(r.timer).due} }
+
+// apply takes in the next message of the log.
+func (x *index) apply(offset int64, m message, now time.Time) {
 	version, id, known := parseKey(m.key)
 	name := x.digestOf(id, known)
 	timer := x.byID[name]
@@ -75,16 +75,16 @@ func (x *index) apply(offset int64, m message, now time.Time) (unloaded ref, ok 
 		delete(x.losers, string(m.key))
 		delete(x.cancels, string(m.key))
 		if timer != 0 && x.timers.Value(timer).version == version {
-			x.takeBody(x.refOf(timer))
+			x.bodies.take(x.refOf(timer))
 			x.timers.Remove(timer)
 			delete(x.byID, name)
 		}
-		return ref{}, false
+		return
 	}
 
 	if x.beaten[version] {
 		x.losers[string(m.key)] = struct{}{}
-		return ref{}, false
+		return
 	}
 	stored, err := codec.DecodeEntry(m.value)
 	e := entry{version: version, rank: offset, offset: offset + 1}
@@ -97,23 +97,19 @@ func (x *index) apply(offset int64, m message, now time.Time) (unloaded ref, ok 
 		timer = x.timers.Add(e)
 		x.byID[name] = timer
 	} else if !x.supersede(timer, e, id) {
-		return ref{}, false
+		return
 	}
 
-	r, due := ref{timer, offset}, time.Unix(0, e.due)
-	switch {
+	switch due := time.Unix(0, e.due); {
 	case err == nil && known && len(stored.Record) == 0:
 		x.timers.Park(timer)
 		x.cancels[string(m.key)] = struct{}{}
 	case due.Sub(now) > horizon:
 		x.timers.Set(timer, due.Add(-horizon))
 	default:
-		if x.timers.Set(timer, due); x.bodyBytes >= x.budget {
-			return r, due.After(now)
-		}
-		x.keepBody(offset, m)
+		x.timers.Set(timer, due)
+		x.offer(timed{ref{timer, offset}, e.due}, m, now)
 	}
-	return ref{}, false
 }
 
 // supersede settles which of two entries for one ID stays.
@@ -134,33 +130,44 @@ func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
 			x.beaten[current.version] = true
 		}
 	}
-	x.takeBody(x.refOf(timer))
+	x.bodies.take(x.refOf(timer))
 	*current = e
 	return true
 }
 
-func (x *index) hasBody(r ref) bool {
-	_, ok := x.bodies[r.offset]
-	return ok
-}
-
-func (x *index) keepBody(offset int64, m message) {
-	both := bytes.Join([][]byte{m.key, m.value}, nil)
-	x.bodies[offset] = message{key: both[:len(m.key):len(m.key)], value: both[len(m.key):]}
-	x.bodyBytes += m.size()
-}
-
-func (x *index) takeBody(r ref) message {
-	m, ok := x.bodies[r.offset]
-	if ok {
-		delete(x.bodies, r.offset)
-		x.bodyBytes -= m.size()
+// offer keeps a task's message, unless others are due sooner and fill the budget.
+func (x *index) offer(t timed, m message, now time.Time) {
+	if !x.bodies.wants(t) {
+		x.await(t, now)
+		return
 	}
-	return m
+	x.bodies.add(t, m)
+	for _, dropped := range x.bodies.trim() {
+		x.await(dropped, now)
+	}
 }
 
-// size includes what the index spends on keeping the message.
-func (m message) size() int { return len(m.key) + len(m.value) + 100 }
+// await has a body fetched before it is due. One beyond the horizon is left to its timer.
+func (x *index) await(t timed, now time.Time) {
+	if left := time.Unix(0, t.due).Sub(now); 0 < left && left <= horizon {
+		heap.Push(&x.upcoming, t)
+	}
+}
+
+// glean keeps a message that was fetched along with another, if it will be needed.
+func (x *index) glean(offset int64, m message, now time.Time) {
+	_, id, known := parseKey(m.key)
+	timer := x.byID[x.digestOf(id, known)]
+	if timer == 0 || m.value == nil {
+		return
+	}
+	t := x.timed(ref{timer, offset})
+	_, claimed := x.displaced[t.ref]
+	_, isCancel := x.cancels[string(m.key)]
+	if x.holds(t.ref) && !claimed && !isCancel && !x.bodies.has(t.ref) && x.bodies.wants(t) {
+		x.offer(t, m, now)
+	}
+}
 
 // garbage returns the tombstones that are owed, in the order to write them.
 func (x *index) garbage(cancelsToo bool) (tombstones []message) {

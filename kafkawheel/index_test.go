@@ -19,7 +19,7 @@ var (
 	modelDue = rapid.Map(rapid.SampledFrom([]time.Duration{-time.Hour, 0, time.Second, horizon, horizon + time.Second, time.Hour}), modelNow.Add)
 )
 
-const modelBudget = 200 // bytes, which two bodies use up
+const modelBudget = 400 // bytes, which two bodies use up
 
 // A pendingTask is the latest message of the version that should run.
 type pendingTask struct {
@@ -146,14 +146,14 @@ func (m *indexModel) Check(t *rapid.T) {
 			if timer == 0 || x.refOf(timer).offset != task.offset || !x.dueOf(x.refOf(timer)).Equal(task.due) {
 				t.Fatalf("the index does not have %q from offset %d", id, task.offset)
 			}
-			if body, kept := x.bodies[task.offset]; kept {
+			if body, kept := x.bodies.byOffset[task.offset]; kept {
 				if bodyBytes, bodies = bodyBytes+body.size(), bodies+1; !bytes.Equal(body.value, task.value) || task.due.Sub(modelNow) > horizon {
 					t.Fatalf("the body of %q is another's, or was kept too soon", id)
 				}
 			}
 		}
-		if x.bodyBytes != bodyBytes || len(x.bodies) != bodies || bodies > 2 {
-			t.Fatalf("%d bodies count as %d bytes; the pending tasks have %d of %d", len(x.bodies), x.bodyBytes, bodies, bodyBytes)
+		if x.bodies.bytes != bodyBytes || len(x.bodies.byOffset) != bodies || bodies > 2 {
+			t.Fatalf("%d bodies count as %d bytes; the pending tasks have %d of %d", len(x.bodies.byOffset), x.bodies.bytes, bodies, bodyBytes)
 		}
 	}
 

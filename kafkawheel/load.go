@@ -2,16 +2,25 @@ package kafkawheel
 
 import (
 	"cmp"
+	"container/heap"
 	"context"
 	"slices"
 	"time"
 )
 
+// An errand is some messages to fetch.
+type errand struct {
+	index  *index
+	wanted []timed // by offset
+	urgent bool    // their tasks are due
+}
+
 // load fetches payloads: those that are due first, and then those that soon are.
 func (p *partition) load(ctx context.Context) error {
+	var perOffset int64 // bytes, in the last page
 	for {
-		x, wanted := p.wantedBodies()
-		if len(wanted) == 0 {
+		e := p.nextErrand()
+		if len(e.wanted) == 0 {
 			select {
 			case <-p.wakeLoader:
 				continue
@@ -19,87 +28,127 @@ func (p *partition) load(ctx context.Context) error {
 				return nil
 			}
 		}
-		slices.SortFunc(wanted, func(a, b ref) int { return cmp.Compare(a.offset, b.offset) })
-		for from := int64(0); len(wanted) > 0; {
-			from = max(from, wanted[0].offset)
-			// The broker sends one whole batch however little is asked for.
-			size := min(pageBytes, 1+4096*int64(countBelow(wanted, from+1000)-1))
-			fetched, err := p.consumer.cluster.fetch(ctx, p.topic, p.number, from, size, time.Second)
+		slices.SortFunc(e.wanted, func(a, b timed) int { return cmp.Compare(a.offset, b.offset) })
+		e.wanted = slices.Compact(e.wanted) // or the second would seem to be gone from the log
+		for from := int64(0); len(e.wanted) > 0; {
+			from = max(from, e.wanted[0].offset)
+			fetched, err := p.consumer.cluster.fetch(ctx, p.topic, p.number, from, fetchSize(e.wanted, perOffset), time.Second)
+			if err != nil {
+				return err // they will be found missing when they are due
+			}
+			next, size, err := p.takeBodies(&e, fetched)
 			if err != nil {
 				return err
 			}
-			if from, wanted, err = p.takeBodies(x, fetched, wanted); err != nil {
-				return err
-			}
+			from, perOffset = next, size/max(next-from, 1)
 		}
 	}
 }
 
-func countBelow(sorted []ref, offset int64) int {
-	n, _ := slices.BinarySearchFunc(sorted, offset, func(r ref, offset int64) int { return cmp.Compare(r.offset, offset) })
-	return n
+// fetchSize reaches as far as the wanted messages are dense enough to be worth
+// those between. The broker sends one whole batch however little is asked for.
+func fetchSize(wanted []timed, perOffset int64) (size int64) {
+	worth := max(4096, 2*perOffset)
+	for i, t := range wanted {
+		span := (t.offset - wanted[0].offset + 1) * perOffset
+		if span > pageBytes {
+			break
+		} else if span <= int64(i+1)*worth {
+			size = span
+		}
+	}
+	return max(size, 1)
 }
 
-// wantedBodies also passes on the missing tasks that are so no longer.
-func (p *partition) wantedBodies() (*index, []ref) {
+func (p *partition) nextErrand() errand {
 	const upcomingAtOnce = 256 // so that a task which is due waits for few
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	e := errand{index: p.index}
 	if !p.serving {
-		return p.index, nil
+		return e
 	}
+	// It waits for room for many, or a batch would be fetched for each task that starts.
+	if p.promote(); len(p.missing) > 0 && p.bodies.pinnedBytes <= p.bodies.budget/2 {
+		for _, r := range p.missing {
+			e.wanted = append(e.wanted, p.timed(r))
+		}
+		e.urgent = true
+		return e
+	}
+	for now := time.Now().UnixNano(); len(p.upcoming) > 0 && len(e.wanted) < upcomingAtOnce; heap.Pop(&p.upcoming) {
+		// One that is due by now will be found missing, or has been claimed.
+		if t := p.upcoming[0]; p.holds(t.ref) && !p.bodies.has(t.ref) && t.due > now {
+			if !p.bodies.wants(t) {
+				break
+			}
+			e.wanted = append(e.wanted, t)
+		}
+	}
+	return e
+}
+
+// promote passes on the missing tasks that are so no longer. The caller holds p.mu.
+func (p *partition) promote() {
+	before := len(p.missing)
 	p.missing = slices.DeleteFunc(p.missing, func(r ref) bool {
-		if p.holds(r) && p.hasBody(r) {
+		if p.holds(r) && p.bodies.pin(r) {
 			p.ready = append(p.ready, r)
-			p.consumer.wake.send()
 			return true
 		}
 		return !p.holds(r)
 	})
-	p.wakeFirer.send()
-	if len(p.missing) > 0 && (p.bodyBytes < 2*p.budget || len(p.ready) == 0) {
-		return p.index, slices.Clone(p.missing)
+	if len(p.missing) < before {
+		p.consumer.wake.send()
+		p.wakeFirer.send()
 	}
-	var wanted []ref
-	for ; len(p.upcoming) > 0 && len(wanted) < upcomingAtOnce; p.upcoming = p.upcoming[1:] {
-		// One that is due by now will be found missing, or has been claimed.
-		if r := p.upcoming[0]; p.holds(r) && !p.hasBody(r) && p.dueOf(r).After(time.Now()) {
-			if p.bodyBytes >= p.budget {
-				break
-			}
-			wanted = append(wanted, r)
-		}
-	}
-	return p.index, wanted
 }
 
-// takeBodies keeps the wanted messages of a page, and returns those that are
-// after it, or none if there is no more room.
-func (p *partition) takeBodies(x *index, fetched page, wanted []ref) (next int64, left []ref, err error) {
+// takeBodies keeps what is of use in a page, wanted or not, and leaves the errand
+// what is still to be fetched. It returns the next offset, and the page's size.
+func (p *partition) takeBodies(e *errand, fetched page) (next, size int64, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.index != x {
-		return 0, nil, nil
+	if p.index != e.index {
+		e.wanted = nil
+		return 0, 0, nil
 	}
+	now := time.Now()
 	// A message that the log no longer has was finished or written again.
 	passOver := func(below int64) {
-		for ; len(wanted) > 0 && wanted[0].offset < below; wanted = wanted[1:] {
-			if p.holds(wanted[0]) {
-				p.timers.Park(wanted[0].timer)
-				p.timers.Value(wanted[0].timer).offset = 0
+		for ; len(e.wanted) > 0 && e.wanted[0].offset < below; e.wanted = e.wanted[1:] {
+			if r := e.wanted[0].ref; p.holds(r) {
+				p.bodies.take(r)
+				p.timers.Park(r.timer)
+				p.timers.Value(r.timer).offset = 0
 			}
 		}
 	}
 	next, err = fetched.each(func(offset int64, m message) {
-		if passOver(offset); len(wanted) > 0 && wanted[0].offset == offset {
-			if p.holds(wanted[0]) && !p.hasBody(wanted[0]) {
-				p.keepBody(offset, m)
-			}
-			wanted = wanted[1:]
+		size += int64(len(m.key) + len(m.value))
+		if passOver(offset); len(e.wanted) == 0 || e.wanted[0].offset != offset {
+			p.glean(offset, m, now)
+			return
+		}
+		t := e.wanted[0]
+		switch e.wanted = e.wanted[1:]; {
+		case !p.holds(t.ref) || p.bodies.has(t.ref):
+		case e.urgent && p.bodies.canPin():
+			p.bodies.add(t, m)
+			p.bodies.pin(t.ref)
+		default:
+			p.offer(t, m, now)
 		}
 	})
-	if passOver(next); p.bodyBytes >= 2*p.budget {
-		wanted = nil
-	}
-	return next, wanted, err
+	passOver(next)
+	p.promote()
+	e.wanted = slices.DeleteFunc(e.wanted, func(t timed) bool {
+		if e.urgent {
+			return !p.bodies.canPin()
+		} else if !p.bodies.wants(t) {
+			p.await(t, now)
+		}
+		return !p.bodies.wants(t)
+	})
+	return next, size, err
 }

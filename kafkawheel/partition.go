@@ -34,8 +34,8 @@ func (s signal) send() {
 // A partition is one that this worker serves, or still runs tasks of. It has four goroutines: they follow
 // the log, fire tasks, load payloads and write tombstones.
 //
-// A task waits in the wheel until the horizon, then in upcoming until it is
-// loaded and in the wheel again until it is due. Once the log has been read to
+// A task waits in the wheel until the horizon, and then again until it is due, while
+// upcoming has it loaded. Once the log has been read to
 // its end, it goes to ready, or first to missing, and from there to claims.
 type partition struct {
 	consumer *consumer
@@ -50,16 +50,16 @@ type partition struct {
 
 	mu sync.Mutex
 	*index
-	position                 int64         // the next offset to read
-	advanced                 chan struct{} // closed, and replaced, when position may have changed
-	caughtUpAt               time.Time
-	upcoming, missing, ready []ref
-	claims                   map[uint64]claim
-	lost                     chan struct{}
-	doubts, resolved         int // nothing is claimed until they are equal
-	serving                  bool
-	passedOver               []ref // due, but running on another worker
-	gaveBack                 bool  // a claim has ended unrecorded since the last were declared
+	position         int64         // the next offset to read
+	advanced         chan struct{} // closed, and replaced, when position may have changed
+	caughtUpAt       time.Time
+	missing, ready   []ref
+	claims           map[uint64]claim
+	lost             chan struct{}
+	doubts, resolved int // nothing is claimed until they are equal
+	serving          bool
+	passedOver       []ref // due, but running on another worker
+	gaveBack         bool  // a claim has ended unrecorded since the last were declared
 }
 
 // startPartition needs c.mu.
@@ -95,7 +95,7 @@ func (p *partition) reset() {
 	p.voidClaims()
 	elsewhere := p.elsewhere
 	p.index, p.position = newIndex(bodyBudget/p.topic.partitions), kafka.FirstOffset
-	p.elsewhere, p.upcoming, p.missing, p.ready, p.passedOver = elsewhere, nil, nil, nil, nil
+	p.elsewhere, p.missing, p.ready, p.passedOver = elsewhere, nil, nil, nil
 }
 
 // voidClaims is for when another worker may have had the partition. What it did
@@ -153,11 +153,7 @@ func (p *partition) takeIn(fetched page) (err error) {
 		p.caughtUpAt = now
 	}
 	alarm, wasSet := p.timers.Next()
-	p.position, err = fetched.each(func(offset int64, m message) {
-		if r, unloaded := p.apply(offset, m, now); unloaded {
-			p.upcoming = append(p.upcoming, r)
-		}
-	})
+	p.position, err = fetched.each(func(offset int64, m message) { p.apply(offset, m, now) })
 	if p.position >= fetched.end {
 		p.caughtUpAt = now
 	}

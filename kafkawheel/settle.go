@@ -35,7 +35,7 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 		if !p.holds(r) {
 			continue
 		}
-		c := claim{r, p.takeBody(r)}
+		c := claim{r, p.bodies.take(r)}
 		if p.elsewhere[r.offset] {
 			p.passedOver = append(p.passedOver, r)
 			continue

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
@@ -51,7 +52,9 @@ func entryOf(origin int64, r backend.Record) []byte {
 type change struct {
 	id        string
 	value     []byte
+	due       time.Time
 	partition int
+	batch     int // of those for its partition
 	stored    bool
 	fault     error // of a try that may have stored it all the same
 }
@@ -60,7 +63,7 @@ func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
 	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
 		changes := make([]change, len(group))
 		for i, r := range group {
-			changes[i] = change{id: r.ID, value: entryOf(-1, r)}
+			changes[i] = change{id: r.ID, value: entryOf(-1, r), due: r.At}
 		}
 		return c.write(ctx, queue, c.tasksOf, changes)
 	})
@@ -88,12 +91,14 @@ func (c *cluster) write(ctx context.Context, queue string, topicOf func(context.
 		if err != nil {
 			return c.heed(t, err)
 		}
-		for _, next := range left {
-			next.partition = t.partitionOf(next.id)
+		arrange(t, left)
+		type request struct {
+			leader string
+			batch  int
 		}
 		errs := batch.Split(left,
-			func(next *change) string { return layout.Leader(next.partition) },
-			func(_ string, group []*change) []error { return c.writeToLeader(ctx, t, group) })
+			func(next *change) request { return request{layout.Leader(next.partition), next.batch} },
+			func(_ request, group []*change) []error { return c.writeToLeader(ctx, t, group) })
 		left = slices.DeleteFunc(left, func(next *change) bool { return next.stored })
 		return cmp.Or(errs...)
 	})
@@ -110,26 +115,52 @@ func (c *cluster) write(ctx context.Context, queue string, topicOf func(context.
 	return errs
 }
 
-// writeToLeader puts all of one broker's partitions in each request.
-func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change) (errs []error) {
-	for len(changes) > 0 {
-		batches, sizes, n := map[int][]message{}, map[int]int{}, 0
-		for ; n < len(changes) && sizes[changes[n].partition] < batchBytes; n++ {
-			next := changes[n]
-			// A repeat gets a new version. One that stood both before and after a
-			// rival would lose to it and then beat it, and both would be erased.
-			batches[next.partition] = append(batches[next.partition], message{keyOf(rand.Uint64(), []byte(next.id)), next.value})
-			sizes[next.partition] += len(next.id) + len(next.value)
+func (c *change) size() int { return len(c.id) + len(c.value) }
+
+// arrange gives each change its partition and batch. A worker that lacks one payload
+// must fetch the whole batch, so tasks in no order are sorted and cut by due time.
+func arrange(t topic, changes []*change) {
+	const smallest, most, apart = 8 << 10, 8, time.Second
+	byDue := func(a, b *change) int { return a.due.Compare(b.due) }
+	shuffled := !slices.IsSortedFunc(changes, byDue)
+	if shuffled {
+		slices.SortStableFunc(changes, byDue)
+	}
+	type filling struct {
+		batch, size, total int
+		from               time.Time
+	}
+	open := make([]filling, t.partitions)
+	for _, next := range changes {
+		next.partition = t.partitionOf(next.id)
+		open[next.partition].total += next.size()
+	}
+	for _, next := range changes {
+		f := &open[next.partition]
+		if f.size >= batchBytes || shuffled && f.size >= max(smallest, f.total/most) && next.due.Sub(f.from) > apart {
+			f.batch, f.size = f.batch+1, 0
 		}
-		failures := c.produce(ctx, t, kafka.RequireAll, batches)
-		for _, sent := range changes[:n] {
-			err := failures[sent.partition]
-			if sent.stored = err == nil; !isMisconfigured(err) {
-				sent.fault = err
-			}
-			errs = append(errs, err)
+		if f.size == 0 {
+			f.from = next.due
 		}
-		changes = changes[n:]
+		next.batch, f.size = f.batch, f.size+next.size()
+	}
+}
+
+// writeToLeader makes one request, with a batch for each of some partitions.
+func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change) []error {
+	batches := map[int][]message{}
+	for _, next := range changes {
+		// A repeat gets a new version. One that stood both before and after a
+		// rival would lose to it and then beat it, and both would be erased.
+		batches[next.partition] = append(batches[next.partition], message{keyOf(rand.Uint64(), []byte(next.id)), next.value})
+	}
+	failures, errs := c.produce(ctx, t, kafka.RequireAll, batches), make([]error, len(changes))
+	for i, sent := range changes {
+		errs[i] = failures[sent.partition]
+		if sent.stored = errs[i] == nil; !isMisconfigured(errs[i]) {
+			sent.fault = errs[i]
+		}
 	}
 	return errs
 }
