@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/createtopics"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
@@ -98,6 +99,32 @@ func TestPersistenceThatIsNotKnownIsNoPass(t *testing.T) {
 	} {
 		if got.Status != want {
 			t.Errorf("got %+v, want %s", got, want)
+		}
+	}
+}
+
+// The first release kept tombstones for an hour, and left replicas to the broker.
+func TestDoctorHasTheFixForEachTopicOfTheFirstRelease(t *testing.T) {
+	t.Parallel()
+	url, _ := tarrytest.Isolate(t, tarrytest.Server(t, "kafka"))
+	c, ctx := openCluster(t, url, backend.Config{}), t.Context()
+	names := []string{c.registryName(), c.name(tasksTopic, "q"), c.name(deadTopic, "q")}
+	for _, name := range names {
+		_, err := c.askToCreate(ctx, createtopics.RequestTopic{Name: name, NumPartitions: 1, ReplicationFactor: -1, Configs: []createtopics.RequestConfig{
+			{Name: "cleanup.policy", Value: "compact"}, {Name: "delete.retention.ms", Value: "3600000"},
+		}}, false)
+		tarrytest.Must(t, err)
+	}
+	expectTopics(t, c, "dead-q", "queues", "tasks-q")
+	findings, err := c.Examine(ctx, []string{"q"})
+	tarrytest.Must(t, err)
+	for _, name := range names {
+		for _, setting := range []string{"delete.retention.ms=86400000", "min.insync.replicas=2"} {
+			if !slices.ContainsFunc(findings, func(f doctor.Finding) bool {
+				return f.Status == doctor.Warning && strings.Contains(f.Fix, "--topic "+name+" --add-config "+setting)
+			}) {
+				t.Errorf("no finding sets %s on %s: %+v", setting, name, findings)
+			}
 		}
 	}
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
@@ -62,5 +64,32 @@ func TestHostsThatDropPacketsFailNoCall(t *testing.T) {
 		w := tarrytest.Work(t, s, "", nil)
 		w.Await(tarrytest.Schedule(t, s, tarry.Task{Delay: time.Millisecond}).ID, 1)
 		tarrytest.Must(t, w.Stop())
+	}
+}
+
+func TestThrottledFetchWaits(t *testing.T) {
+	f := newFixture(t, 1)
+	quota := func(op kafka.AlterClientQuotaOps) {
+		altered, err := f.client.AlterClientQuotas(context.WithoutCancel(t.Context()), &kafka.AlterClientQuotasRequest{Entries: []kafka.AlterClientQuotaEntry{{
+			Entities: []kafka.AlterClientQuotaEntity{{EntityType: "client-id", EntityName: f.prefix}}, Ops: []kafka.AlterClientQuotaOps{op},
+		}}})
+		tarrytest.Must(t, err)
+		tarrytest.Must(t, altered.Entries[0].Error)
+	}
+	quota(kafka.AlterClientQuotaOps{Key: "consumer_byte_rate", Value: 100 << 10})
+	defer quota(kafka.AlterClientQuotaOps{Key: "consumer_byte_rate", Remove: true})
+	c := f.reopen(f.config)
+	defer c.Close()
+	c.wire.Close()
+	c.connect(f.prefix)
+
+	// The broker allows ten seconds' worth at once.
+	tarrytest.Schedule(t, tarrytest.Open(t, f.url), tarry.Task{Payload: make([]byte, 100<<10)})
+	for range 14 {
+		fetched, err := c.fetch(t.Context(), f.topic, 0, 0, pageBytes, 0)
+		tarrytest.Must(t, err)
+		if next, err := fetched.each(func(int64, message) {}); next != 1 {
+			t.Fatalf("a page ends at %d (%v), want 1", next, err)
+		}
 	}
 }

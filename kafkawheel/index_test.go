@@ -190,3 +190,17 @@ func TestIndexAgainstAModel(t *testing.T) {
 		}
 	})
 }
+
+func TestRetryFromAnotherWorkerLosesToACancelThatHasGone(t *testing.T) {
+	x, task, cancel := newIndex(modelBudget), keyOf(1, []byte("a")), keyOf(2, []byte("a"))
+	x.elsewhere = map[int64]bool{0: true}
+	record := backend.Record{At: modelNow, FirstAt: modelNow, Attempt: 1}
+	for offset, m := range []message{
+		{task, entryOf(-1, record)}, {cancel, codec.AppendEntry(nil, codec.Entry{Origin: -1})}, {key: task}, {key: cancel}, {task, entryOf(0, record)},
+	} {
+		x.apply(int64(offset), m, modelNow)
+	}
+	if garbage := x.garbage(true); x.timers.Len() > 0 || len(garbage) != 1 || !bytes.Equal(garbage[0].key, task) {
+		t.Errorf("%d tasks are pending, and the tombstones owed are %q", x.timers.Len(), garbage)
+	}
+}

@@ -83,9 +83,10 @@ func (s *tails) tailOf(of topic, fresh bool) *tail {
 func (s *tails) keep(of topic, t *tail) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.kept[of] == t {
+	switch s.kept[of] {
+	case t:
 		t.expiry.Reset(tailLife)
-	} else if s.kept[of] == nil {
+	case nil:
 		s.kept[of], t.expiry = t, time.AfterFunc(tailLife, func() {
 			s.mu.Lock()
 			defer s.mu.Unlock()

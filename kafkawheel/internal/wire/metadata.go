@@ -43,8 +43,7 @@ func (c *conn) describe(clientID, topic string) (description, error) {
 
 func metadataRequest(clientID, topic string) []byte {
 	const noTags, no = 0, 0
-	b := make([]byte, 4) // for the size
-	b = binary.BigEndian.AppendUint16(b, uint16(protocol.Metadata))
+	b := binary.BigEndian.AppendUint16(nil, uint16(protocol.Metadata))
 	b = binary.BigEndian.AppendUint16(b, metadataWithIDs)
 	b = binary.BigEndian.AppendUint32(b, 0) // the correlation ID, which one request at a time does not need
 	b = append(binary.BigEndian.AppendUint16(b, uint16(len(clientID))), clientID...)
@@ -52,8 +51,7 @@ func metadataRequest(clientID, topic string) []byte {
 	b = append(b, make([]byte, 16)...) // whose ID is not known
 	b = append(binary.AppendUvarint(b, uint64(len(topic)+1)), topic...)
 	b = append(b, noTags, no, no, no, noTags) // no creation, and neither list of rights
-	binary.BigEndian.PutUint32(b, uint32(len(b)-4))
-	return b
+	return append(binary.BigEndian.AppendUint32(nil, uint32(len(b))), b...)
 }
 
 func parseMetadata(data []byte) (description, error) {

@@ -1,0 +1,97 @@
+package kafkawheel
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
+)
+
+// A handover is a partition that has moved to an heir, while its former owner runs a task of it.
+type handover struct {
+	*fixture
+	s      tarry.Scheduler
+	link   *proxy.Proxy // the former owner's
+	former backend.Consumer
+	claim  backend.Claim
+	heir   *tarrytest.Worker
+}
+
+func newHandover(t *testing.T) *handover {
+	f := newFixture(t, 1)
+	f.config.Lease = 6 * time.Second
+	h := &handover{fixture: f, s: tarrytest.Open(t, f.url), link: proxy.New(t, "127.0.0.1:0", f.config.Brokers[0])}
+	c := f.through(h.link)
+	t.Cleanup(func() { tarrytest.Must(t, c.Close()) })
+	taking, drain := context.WithCancel(t.Context())
+	defer drain()
+	var err error
+	h.former, err = c.Consume(taking, "default")
+	tarrytest.Must(t, err)
+	t.Cleanup(func() { tarrytest.Must(t, h.former.Close()) })
+	tarrytest.Schedule(t, h.s, tarry.Task{ID: "running"})
+	h.claim = tarrytest.Fetch(t, h.former, 1)[0]
+	h.heir = tarrytest.Work(t, h.s, "", nil)
+	drain()
+	h.expectRuns(0)
+	return h
+}
+
+// expectRuns counts the heir's runs of the task, once it has run one that is due later.
+func (h *handover) expectRuns(want int) {
+	h.Helper()
+	h.heir.Await(tarrytest.Schedule(h, h.s, tarry.Task{Delay: 300 * time.Millisecond}).ID, 1)
+	if runs := h.heir.Runs("running"); len(runs) != want {
+		h.Fatalf("the heir's runs are %+v, want %d", runs, want)
+	}
+}
+
+func (h *handover) retry() (stale bool) {
+	next := h.claim
+	next.Attempt++
+	tarrytest.Must(h, h.former.Settle(h.Context(), []backend.Outcome{{Claim: next, Action: backend.Retry, OnStale: func() { stale = true }}})[0])
+	return stale
+}
+
+func TestTaskThatRunsOnAsItsPartitionMoves(t *testing.T) {
+	for name, end := range map[string]func(*handover){
+		"finishes": func(h *handover) {
+			tarrytest.Settle(h.T, h.former, h.claim, backend.Done)
+			tarrytest.Must(h, h.former.Close())
+			h.expectRuns(0)
+			h.compactTo(0)
+		},
+		"is retried": func(h *handover) {
+			if h.retry() || h.heir.Await("running", 1).Attempt != 2 {
+				h.Errorf("the heir's runs are %+v", h.heir.Runs("running"))
+			}
+		},
+		"is given back": func(h *handover) {
+			tarrytest.Settle(h.T, h.former, h.claim, backend.Release)
+			h.heir.Await("running", 1)
+		},
+		"is cancelled": func(h *handover) {
+			tarrytest.Must(h, h.s.Cancel(h.Context(), "", "running"))
+			h.compactTo(0)
+			if !h.retry() {
+				h.Error("its retry was not reported as dropped")
+			}
+			h.expectRuns(0)
+		},
+		"loses its worker": func(h *handover) {
+			h.link.Cut()
+			h.heir.Await("running", 1)
+			select {
+			case <-h.claim.Lost:
+			case <-time.After(tarrytest.Patience):
+				h.Error("the claim was not voided")
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) { end(newHandover(t)) })
+	}
+}
