@@ -42,9 +42,12 @@ func Before(tb testing.TB, rawURL string) (*Proxy, string) {
 const RoundTrip = 5 * time.Millisecond
 
 // Slow adds RoundTrip to every exchange.
-func (p *Proxy) Slow() error {
+func (p *Proxy) Slow() error { return p.Delay(RoundTrip) }
+
+// Delay adds whole milliseconds to every exchange.
+func (p *Proxy) Delay(roundTrip time.Duration) error {
 	_, err := p.proxy.Toxics.AddToxicJson(strings.NewReader(
-		fmt.Sprintf(`{"type": "latency", "stream": "downstream", "attributes": {"latency": %d}}`, RoundTrip.Milliseconds())))
+		fmt.Sprintf(`{"type": "latency", "stream": "downstream", "attributes": {"latency": %d}}`, roundTrip.Milliseconds())))
 	return err
 }
 
