@@ -36,7 +36,7 @@ func ListDead(ctx context.Context, s Scheduler, queue string, page Page) (tasks 
 	err = callOptional(ctx, s, queue, keepingDead, func(ctx context.Context, b backend.DeadKeeper, queue string) error {
 		found, err := b.ListDead(ctx, queue, page.After, limit+1)
 		if len(found) > limit {
-			found, next = found[:limit], found[limit-1].Key
+			found, next = found[:limit], cmp.Or(found[limit-1].Cursor, found[limit-1].Key)
 		}
 		for _, r := range found {
 			tasks = append(tasks, DeadTask{Delivery: deliveryOf(r.Record), Reason: r.Reason, DiedAt: r.DiedAt, Key: r.Key, Err: r.Err})

@@ -48,8 +48,9 @@ type Stats struct {
 
 // A DeadKeeper is a Backend that can show and delete its dead tasks.
 type DeadKeeper interface {
-	// ListDead returns up to limit dead tasks in some fixed order, from just after
-	// a key that it has returned before, or from the first for "".
+	// ListDead returns up to limit dead tasks, from just after one that it has
+	// returned before, or from the first for "". after is that task's Cursor, or
+	// else its Key. A walk from "" meets each task that stays exactly once.
 	ListDead(ctx context.Context, queue, after string, limit int) ([]DeadRecord, error)
 
 	// Discard deletes up to 1,000 dead tasks. A key that names none is no error.
@@ -63,4 +64,7 @@ type DeadRecord struct {
 	Reason string
 	DiedAt time.Time
 	Err    error // as Claim.Err
+
+	// Cursor is for a driver that needs more than Key to go on from this task.
+	Cursor string
 }
