@@ -47,3 +47,18 @@ func ParseCluster(raw, defaultPort string) (c Cluster, err error) {
 	}
 	return c, nil
 }
+
+// SplitHosts returns a URL for each host of a list, with all else unchanged. It is
+// for clients whose URL takes only one.
+func SplitHosts(raw string) (urls []string) {
+	scheme, rest, ok := strings.Cut(raw, "://")
+	if !ok {
+		return []string{raw}
+	}
+	end := strings.IndexAny(rest+"/", "/?")
+	start := strings.LastIndexByte(rest[:end], '@') + 1
+	for host := range strings.SplitSeq(rest[start:end], ",") {
+		urls = append(urls, scheme+"://"+rest[:start]+host+rest[end:])
+	}
+	return urls
+}
