@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/tarry-go/tarry/backend"
 )
 
@@ -25,31 +23,32 @@ func (b *broker) Find(ctx context.Context, queue string) error {
 }
 
 // RemoveQueue implements doctor.QueueRemover. It cannot reach tasks that still
-// wait in a rung, and those will be parked.
+// wait in a rung, and those will bring the queue back.
 func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
-	err := b.publisher.forget(ctx, queue)
+	b.router.forget(route{queue: queue})
+	dead := b.name("dead", queue)
+	err := b.withDeclarer(ctx, func(d *declarer) {
+		d.deleteQueue(b.name("queue", queue))
+		d.deleteQueue(dead)
+	})
 	if err == nil {
-		err = b.withDeclarer(ctx, func(d *declarer) {
-			dead := b.name("dead", queue)
-			d.deleteQueue(b.name("queue", queue))
-			d.deleteQueue(dead)
-			d.browse(b.name("parked"), func(m amqp.Delivery) bool { return m.RoutingKey == queue })
-			d.browse(b.name("index"), func(entry amqp.Delivery) bool { return string(entry.Body) == dead })
-		})
+		_, err = b.readIndex(ctx, dead)
 	}
 	return describe("remove the queue "+queue, err)
 }
 
 // Drop implements backend.Dropper.
 func (b *broker) Drop(ctx context.Context) error {
-	b.stop()
-	b.checking.Wait()
+	b.stopChores()
+	queues, delays, err := b.listed(ctx)
+	if err != nil {
+		return describe("drop the namespace", err)
+	}
 	return describe("drop the namespace", b.withDeclarer(ctx, func(d *declarer) {
 		var names []string
 		for _, ttl := range rungs.Rungs {
 			names = append(names, b.rungName(ttl))
 		}
-		queues, delays := d.listed()
 		for _, delay := range delays {
 			names = append(names, b.name("delay", delay))
 		}

@@ -33,8 +33,7 @@ func TestLookingCreatesNothing(t *testing.T) {
 	b, ctx := openBroker(t, url, backend.Config{NoCreate: true}), t.Context()
 	_, listErr := b.ListDead(ctx, "typo", "", 10)
 	_, examineErr := b.Examine(ctx, []string{"typo"})
-	periodicErr := b.publisher.check(ctx)
-	tarrytest.Must(t, errors.Join(listErr, examineErr, periodicErr, b.Discard(ctx, "typo", []string{"key"}), b.RemoveQueue(ctx, "typo")))
+	tarrytest.Must(t, errors.Join(listErr, examineErr, b.Discard(ctx, "typo", []string{"key"}), b.RemoveQueue(ctx, "typo")))
 	expectNotFound(t, b, "")
 	expectNotFound(t, b, "typo")
 }
@@ -45,13 +44,11 @@ func TestRemoveQueue(t *testing.T) {
 	b, ctx := openBroker(t, url, backend.Config{NoCreate: true}), t.Context()
 	for range 2 { // the name can be used again
 		tarrytest.Must(t, errors.Join(b.Put(ctx, []backend.Record{{Queue: "kept", ID: "id"}, {Queue: "probe", ID: "id"}})...))
-		tarrytest.Must(t, errors.Join(b.Find(ctx, ""), b.Find(ctx, "probe"), b.RemoveQueue(ctx, "probe"), b.publisher.check(ctx)))
+		tarrytest.Must(t, errors.Join(b.Find(ctx, ""), b.Find(ctx, "probe"), b.RemoveQueue(ctx, "probe")))
 		expectNotFound(t, b, "probe")
-		tarrytest.Must(t, b.withDeclarer(ctx, func(d *declarer) {
-			if queues, _ := d.listed(); !slices.Equal(queues, []string{"kept"}) {
-				t.Errorf("the index lists %q", queues)
-			}
-		}))
+		if queues, _, err := b.listed(ctx); !slices.Equal(queues, []string{"kept"}) {
+			t.Errorf("the index lists %q (%v)", queues, err)
+		}
 	}
 }
 

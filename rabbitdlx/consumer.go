@@ -19,20 +19,23 @@ type consumer struct {
 	*inbox.Inbox
 	broker *broker
 	queue  string
+	load   func() backend.Load
 
-	session atomic.Pointer[session]
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	sessions uint64 // so far
+	session  atomic.Pointer[session]
+	stop     context.CancelFunc
+	running  sync.WaitGroup
 }
 
 func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
-	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue}
+	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue, load: backend.LoadOf(ctx)}
 	ctx, c.stop = context.WithCancel(ctx)
 	s, err := c.connect(ctx, nil)
 	if err != nil {
 		c.stop()
 		return nil, err
 	}
+	b.unparking.Do(func() { b.chores.Go(func() { (&unparker{broker: b}).run(b.life) }) })
 	c.running.Go(func() { c.run(ctx, s) })
 	return c, nil
 }
@@ -66,6 +69,7 @@ func (c *consumer) Close() error {
 	c.stop()
 	defer time.AfterFunc(closeWait, func() { c.session.Load().close() }).Stop()
 	c.running.Wait()
+	c.session.Load().finish()
 	c.session.Load().close()
 	return nil
 }

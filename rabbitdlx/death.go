@@ -3,6 +3,7 @@ package rabbitdlx
 import (
 	"context"
 	"slices"
+	"strings"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 )
@@ -51,4 +52,15 @@ func lastDeath(headers amqp.Table) (death amqp.Table) {
 		death, _ = history[0].(amqp.Table)
 	}
 	return death
+}
+
+// boundFor returns the queue for which a message entered the rung that it has just
+// left. A policy can replace the routing key, but the broker records the old one.
+func (t topology) boundFor(m amqp.Delivery) (queue string, ok bool) {
+	death := lastDeath(m.Headers)
+	left, _ := death["queue"].(string)
+	if keys, _ := death["routing-keys"].([]any); len(keys) > 0 && strings.HasPrefix(left, t.name("wait", "")) {
+		queue, ok = keys[0].(string)
+	}
+	return queue, ok
 }

@@ -48,7 +48,7 @@ type Delay struct {
 
 // OpenDelay declares a named delay on the broker and in the namespace of a tarry
 // URL. Policies are set through the management API, with the URL's credentials:
-// at its management parameter, or else on port 15672 (15671 for amqps) of its host.
+// at its management parameter, or else on port 15672 (15671 for amqps) of its hosts.
 func OpenDelay(ctx context.Context, url string, config DelayConfig) (*Delay, error) {
 	config.Queue = cmp.Or(config.Queue, "default")
 	if err := config.check(); err != nil {
@@ -68,7 +68,7 @@ func OpenDelay(ctx context.Context, url string, config DelayConfig) (*Delay, err
 		err = d.setUnlessSet(ctx, config.Duration)
 	}
 	if err == nil {
-		err = describe("declare the delay", b.publisher.check(ctx, route{queue: config.Queue, delay: &d.config}))
+		err = describe("declare the delay", b.router.ensure(ctx, route{queue: config.Queue, delay: &d.config}))
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())

@@ -13,42 +13,27 @@ import (
 )
 
 var (
+	errUnsent     = errors.New("the task's route has only just been declared")
 	errUnroutable = errors.New("the broker had no queue for the task")
 	errLinkClosed = errors.New("the connection closed before the broker confirmed the task")
 	errRefused    = errors.New("the broker refused the task; a queue may be at its length limit")
 )
 
-// A route is a part of the topology that a letter needs: a task's queue, with or
-// without a named delay before it, or a rung. The zero route is what all share.
-type route struct {
-	queue string
-	delay *DelayConfig
-	rung  time.Duration
-}
-
-func (l letter) destination() route { return route{queue: l.queue, delay: l.delay} }
-
 // A link is a connection for publishing, with confirms.
 type link struct {
-	topology
-	conn *amqp.Connection
-	ch   *amqp.Channel
+	router *router
+	conn   *amqp.Connection
+	ch     *amqp.Channel
+	serial uint64 // guarded by the publisher's turn
 
-	// Guarded by the publisher's turn.
-	declared map[route]bool
-	serial   uint64
-
-	doubted   atomic.Bool   // a message came back, so something declared is gone
-	returned  sync.Map      // the serials of such messages
-	collected chan struct{} // yields between returns
+	returned  sync.Map                      // the serials of messages that came back
+	collected chan struct{}                 // yields between returns
+	unblocked atomic.Pointer[chan struct{}] // set during an alarm, and closed after it
+	ended     chan struct{}
+	cause     *amqp.Error // of the end
 }
 
-func newLink(ctx context.Context, dial Dialer, t topology) (*link, error) {
-	conn, err := dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
+func newLink(conn *amqp.Connection, router *router) (*link, error) {
 	ch, err := conn.Channel()
 	if err == nil {
 		err = ch.Confirm(false)
@@ -57,140 +42,149 @@ func newLink(ctx context.Context, dial Dialer, t topology) (*link, error) {
 		hangUp(conn)
 		return nil, err
 	}
-	l := &link{topology: t, conn: conn, ch: ch, declared: map[route]bool{}, collected: make(chan struct{})}
-	go l.collect(ch.NotifyReturn(make(chan amqp.Return)))
+	l := &link{router: router, conn: conn, ch: ch, collected: make(chan struct{}), ended: make(chan struct{})}
+	go l.collect(ch.NotifyReturn(make(chan amqp.Return)), ch.NotifyClose(make(chan *amqp.Error, 1)))
+	go l.watchAlarms(conn.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return l, nil
 }
 
 // collect notes the messages that could not be routed. The broker confirms those
 // too, but returns them first. With no buffer between, whoever has a confirm and
 // then receives from collected sees the return noted.
-func (l *link) collect(returns <-chan amqp.Return) {
+func (l *link) collect(returns <-chan amqp.Return, closed <-chan *amqp.Error) {
 	defer close(l.collected)
+	defer close(l.ended)
 	for {
 		select {
 		case message, open := <-returns:
 			if !open {
+				l.cause = <-closed
 				return
 			}
 			l.returned.Store(message.CorrelationId, nil)
-			l.doubted.Store(true)
 		case l.collected <- struct{}{}:
 		}
 	}
 }
 
-func (l *link) ensure(r route) error {
-	if l.declared[r] {
-		return nil
+func (l *link) watchAlarms(alarms <-chan amqp.Blocking) {
+	for alarm := range alarms {
+		if alarm.Active {
+			l.unblocked.CompareAndSwap(nil, new(make(chan struct{})))
+		} else if unblocked := l.unblocked.Swap(nil); unblocked != nil {
+			close(*unblocked)
+		}
 	}
-	err := l.declare(l.conn, func(d *declarer) {
-		if !l.declared[route{}] {
-			d.base()
-		}
-		if r.rung > 0 {
-			d.rung(r.rung)
-		}
-		if r.queue != "" {
-			d.destination(r.queue)
-		}
-		if r.delay != nil {
-			d.namedDelay(*r.delay)
-		}
-	})
-	if err == nil {
-		l.declared[r], l.declared[route{}] = true, true
-	}
-	return err
 }
 
-func (l *link) redeclare(routes map[route]bool) error {
-	delete(l.declared, route{})
-	for r := range routes {
-		delete(l.declared, r)
+// outwaitAlarm keeps the socket from filling. The client would then take the
+// connection for dead, and what it had written would be sent twice.
+func (l *link) outwaitAlarm(ctx context.Context) {
+	if unblocked := l.unblocked.Load(); unblocked != nil {
+		select {
+		case <-*unblocked:
+		case <-l.ended:
+		case <-ctx.Done():
+		}
 	}
-	var errs []error
-	for r := range routes {
-		errs = append(errs, l.ensure(r))
-	}
-	return errors.Join(errs...)
 }
 
-// address declares a letter's whole route, and returns where it starts.
-func (l *link) address(m letter) (exchange, key string, err error) {
-	switch err := l.ensure(m.destination()); {
-	case err != nil:
-		return "", "", err
+// address plans a letter's hop. It returns where that starts, and the routes it needs.
+func (t topology) address(m letter) (exchange, key string, needs [3]route) {
+	needs[1] = route{queue: m.queue, delay: m.delay}
+	rung, distant := rungs.Next(time.Until(m.due))
+	switch {
+	case m.parked:
+		return t.name("parked"), m.queue, [3]route{}
 	case m.dead:
-		return "", l.name("dead", m.queue), nil
+		return "", t.name("dead", m.queue), needs
 	case m.delay != nil:
-		return l.name("delay", m.delay.Name), m.queue, nil
+		return t.name("delay", m.delay.Name), m.queue, needs
+	case distant:
+		needs[2].rung = rungs.Rungs[rung]
+		return t.rungName(needs[2].rung), m.queue, needs
 	}
-	for {
-		rung, ok := rungs.Next(time.Until(m.due))
-		if !ok {
-			return "", l.name("queue", m.queue), nil
-		}
-		r := route{rung: rungs.Rungs[rung]}
-		if l.declared[r] {
-			return l.rungName(r.rung), m.queue, nil
-		}
-		// Declaring takes time, so the hop is planned again after it.
-		if err := l.ensure(r); err != nil {
-			return "", "", err
-		}
-	}
+	return "", t.name("queue", m.queue), needs
 }
 
-// A flight is a batch of letters that wait for their confirms.
+// A flight is a batch of letters that wait for their confirms, or for their routes.
 type flight struct {
-	link     *link
-	serials  []string
-	confirms []*amqp.DeferredConfirmation
-	errs     []error
+	link    *link
+	began   time.Time
+	letters []posting
+	errs    []error
+}
+
+type posting struct {
+	needs   [3]route
+	unready *declaration // then it was not written
+	serial  string
+	confirm *amqp.DeferredConfirmation
 }
 
 func (l *link) write(ctx context.Context, letters []letter) *flight {
-	if l.doubted.Swap(false) {
-		clear(l.declared)
-	}
-	n := len(letters)
-	f := &flight{link: l, serials: make([]string, n), confirms: make([]*amqp.DeferredConfirmation, n), errs: make([]error, n)}
+	f := &flight{link: l, began: time.Now(), letters: make([]posting, len(letters)), errs: make([]error, len(letters))}
 	for i, m := range letters {
-		exchange, key, err := l.address(m)
-		if f.errs[i] = err; err != nil {
-			continue
+		l.outwaitAlarm(ctx)
+		exchange, key, needs := l.router.address(m)
+		p := &f.letters[i]
+		if p.needs, p.unready = needs, l.router.unready(needs[:]...); p.unready != nil {
+			continue // declaring takes time, so the hop is planned again after it
 		}
 		l.serial++
 		m.CorrelationId = strconv.FormatUint(l.serial, 36)
-		f.serials[i] = m.CorrelationId
-		f.confirms[i], err = l.ch.PublishWithDeferredConfirmWithContext(ctx, exchange, key, true, false, m.Publishing)
-		if f.errs[i] = err; err != nil && l.ch.IsClosed() {
-			f.errs[i] = fmt.Errorf("%w: %w", errLinkClosed, err)
-		}
+		p.serial = m.CorrelationId
+		p.confirm, f.errs[i] = l.ch.PublishWithDeferredConfirmWithContext(ctx, exchange, key, true, false, m.Publishing)
 	}
 	return f
 }
 
 func (f *flight) await(ctx context.Context) []error {
-	for i, confirm := range f.confirms {
-		if f.errs[i] != nil {
-			continue
-		}
-		switch acked, err := confirm.WaitContext(ctx); {
-		case err != nil || acked:
-			f.errs[i] = err
-		case f.link.ch.IsClosed():
-			f.errs[i] = errLinkClosed
-		default:
-			f.errs[i] = errRefused
-		}
+	for i, p := range f.letters {
+		f.errs[i] = f.fate(ctx, p, f.errs[i])
 	}
 	<-f.link.collected
-	for i, serial := range f.serials {
-		if _, returned := f.link.returned.LoadAndDelete(serial); returned {
+	for i, p := range f.letters {
+		if _, returned := f.link.returned.LoadAndDelete(p.serial); returned {
 			f.errs[i] = errUnroutable
+		}
+		if errors.Is(f.errs[i], errUnroutable) {
+			f.link.router.repair(f.began, p.needs[:]...)
 		}
 	}
 	return f.errs
+}
+
+func (f *flight) fate(ctx context.Context, p posting, err error) error {
+	if p.unready != nil {
+		if err := p.unready.wait(ctx); err != nil {
+			return err
+		}
+		return errUnsent
+	}
+	acked := false
+	if err == nil {
+		acked, err = p.confirm.WaitContext(ctx)
+	}
+	switch {
+	case acked:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case f.link.ch.IsClosed():
+		return f.link.whyClosed()
+	case err != nil:
+		return err
+	}
+	return errRefused
+}
+
+func (l *link) whyClosed() error {
+	switch <-l.ended; {
+	case l.cause == nil:
+		return errLinkClosed
+	case replyCode(l.cause) == amqp.NotFound: // an exchange is missing
+		return fmt.Errorf("%w: %w", errLinkClosed, errUnroutable)
+	}
+	return fmt.Errorf("%w: %w", errLinkClosed, l.cause)
 }

@@ -32,8 +32,9 @@ type letter struct {
 	due   time.Time // the zero time sends it straight there
 
 	// One of these may take the place of due.
-	delay *DelayConfig
-	dead  bool
+	delay  *DelayConfig
+	dead   bool
+	parked bool
 }
 
 func letterOf(r backend.Record) letter {

@@ -2,55 +2,122 @@ package rabbitdlx
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
+	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
-// keepRoute has the queue's route checked, and takes back the tasks that were
-// parked while it was missing, until ctx ends.
-func (s *session) keepRoute(ctx context.Context) {
-	for left := 0; ctx.Err() == nil; _ = retry.Sleep(ctx, checkPeriod) {
-		err := s.broker.publisher.check(ctx, route{queue: s.queue})
-		if err == nil {
-			left, err = s.unpark(ctx, left)
-		}
-		if err != nil && ctx.Err() == nil {
-			s.broker.config.Logger.Warn("tarry: cannot look for parked tasks", "queue", s.queue, "error", err)
-		}
-	}
+// unparkBatch is how many parked messages a process has at a time.
+const unparkBatch = 64
+
+// An unparker sends on what NS/due could not route, for any queue. Each process
+// that has a worker runs one.
+type unparker struct {
+	*broker
+	warned time.Time
 }
 
-// unpark returns how many messages it left, which are other queues'. While that
-// number stays the same it does not read them again.
-func (s *session) unpark(ctx context.Context, leftBefore int) (left int, err error) {
-	parked, moved := s.broker.name("parked"), 0
-	err = s.broker.declare(s.conn, func(d *declarer) {
-		if left = d.queue(parked, nil); left == leftBefore {
-			return
-		}
-		d.browse(parked, func(m amqp.Delivery) bool {
-			if d.do(ctx.Err); m.RoutingKey != s.queue {
-				return false
-			}
-			d.do(func() error { return s.broker.publisher.send(ctx, []letter{unparked(s.queue, m)})[0] })
-			moved++
-			return true
+func (u *unparker) run(ctx context.Context) {
+	retry.Outage.Supervise(ctx, func() error {
+		return whileStarting(ctx, func() error {
+			return u.withConnection(ctx, func(conn *amqp.Connection) error { return u.serve(ctx, conn) })
 		})
-	})
-	if err != nil {
-		return -1, err
-	}
-	if moved > 0 {
-		s.broker.config.Logger.Warn("tarry: took back tasks that were parked while their route was missing", "queue", s.queue, "tasks", moved)
-	}
-	return left - moved, nil
+	}, func(err error) { u.config.Logger.Warn("tarry: cannot look for parked tasks", "error", err) })
 }
 
-// unparked keeps the message as it is, so that it is read as if it had arrived.
-func unparked(queue string, m amqp.Delivery) letter {
+func (u *unparker) serve(ctx context.Context, conn *amqp.Connection) error {
+	if err := u.declareMissing(conn, (*declarer).base); err != nil {
+		return err
+	}
+	ch, err := conn.Channel()
+	if err != nil {
+		return err
+	}
+	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
+	messages, err := u.consumeForLong(conn, ch, u.name("parked"), "", unparkBatch)
+	if err != nil {
+		return err
+	}
+	for first := range messages {
+		batch := gather(first, messages)
+		if err := u.unpark(ctx, batch); err != nil {
+			return err
+		}
+		if err := batch[len(batch)-1].Ack(true); err != nil {
+			return err
+		}
+	}
+	if !ch.IsClosed() {
+		return errCancelled
+	}
+	return closeError(<-closed)
+}
+
+// gather returns first and the messages that follow close behind it.
+func gather(first amqp.Delivery, messages <-chan amqp.Delivery) []amqp.Delivery {
+	batch, enough := []amqp.Delivery{first}, time.After(2*time.Millisecond)
+	for {
+		select {
+		case m, open := <-messages:
+			if !open {
+				return batch
+			}
+			batch = append(batch, m)
+		case <-enough:
+			return batch
+		}
+	}
+}
+
+// unpark parks again, behind the others, those that their queue will not take.
+func (u *unparker) unpark(ctx context.Context, batch []amqp.Delivery) error {
+	letters := make([]letter, len(batch))
+	for i, m := range batch {
+		letters[i] = u.redirect(m)
+		if names.Check(letters[i].queue) != nil {
+			reason := fmt.Sprintf("it was parked with the routing key %q, which names no queue", letters[i].queue)
+			letters[i] = read("default", m).bury(reason)
+		} else if letters[i].queue == m.RoutingKey {
+			u.router.repair(time.Now().Add(-time.Second), route{queue: m.RoutingKey})
+		}
+	}
+	u.warn("tarry: took back parked tasks; their route was missing, or a policy sets dead-letter-routing-key", "queue", letters[0].queue)
+	var refused []letter
+	for i, err := range u.publisher.send(ctx, letters) {
+		if err != nil {
+			if refused == nil && ctx.Err() == nil {
+				u.config.Logger.Warn("tarry: a task stays parked", "queue", letters[i].queue, "error", err)
+			}
+			letters[i].parked = true
+			refused = append(refused, letters[i])
+		}
+	}
+	if refused == nil {
+		return nil
+	}
+	retry.Each(ctx, refused, func(left []letter) []error { return u.publisher.send(ctx, left) }, func(error) {})
+	return retry.Sleep(ctx, time.Second)
+}
+
+// warn logs at most once a minute.
+func (u *unparker) warn(message string, args ...any) {
+	if time.Since(u.warned) > time.Minute {
+		u.warned = time.Now()
+		u.config.Logger.Warn(message, args...)
+	}
+}
+
+// redirect keeps a message as it is, so that it is read as if it had arrived.
+func (t topology) redirect(m amqp.Delivery) letter {
 	delete(m.Headers, "x-delivery-count")
+	queue, ok := t.boundFor(m)
+	if !ok {
+		queue = m.RoutingKey
+	}
 	return letter{queue: queue, Publishing: amqp.Publishing{
 		ContentType: m.ContentType, MessageId: m.MessageId, Headers: m.Headers, Body: m.Body, DeliveryMode: amqp.Persistent,
 	}}

@@ -3,8 +3,6 @@ package rabbitdlx
 import (
 	"context"
 	"errors"
-	"maps"
-	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -13,21 +11,17 @@ import (
 
 // A publisher sends letters over a link, which it replaces when that breaks.
 type publisher struct {
-	topology
-	dial Dialer
+	router *router
+	line   *line
 
-	// turn is held while dialling, declaring or writing. The client cannot give
-	// those up, so callers wait here instead, where their contexts work.
-	turn   chan struct{}
-	routes map[route]bool // guarded by turn; the destinations and delays in use
-
-	mu     sync.Mutex
-	link   *link
-	closed bool
+	// turn is held while dialling or writing. The client cannot give those up, so
+	// callers wait here instead, where their contexts work.
+	turn chan struct{}
+	link *link // guarded by turn
 }
 
-func newPublisher(dial Dialer, t topology) *publisher {
-	return &publisher{topology: t, dial: dial, turn: make(chan struct{}, 1), routes: map[route]bool{}}
+func newPublisher(dial Dialer, router *router) *publisher {
+	return &publisher{router: router, line: newLine(dial), turn: make(chan struct{}, 1)}
 }
 
 // resend paces the tries of a letter. A quorum queue refuses messages while it
@@ -38,25 +32,32 @@ const maxTries = 8
 
 // send returns once the broker has confirmed each letter, or will not.
 func (p *publisher) send(ctx context.Context, letters []letter) []error {
-	errs := p.try(ctx, letters)
+	errs := make([]error, len(letters))
 	faults := make([]error, len(letters)) // of tries that may have stored them all the same
-	for failures := 1; failures < maxTries; failures++ {
+	places := make([]int, len(letters))
+	for i := range places {
+		places[i] = i
+	}
+	for failures := 0; len(letters) > 0; {
 		var again []letter
-		var places []int
-		for i, err := range errs {
-			// After the first two, the next try declares the route anew.
-			if errors.Is(err, errUnroutable) || errors.Is(err, errLinkClosed) && failures == 1 || errors.Is(err, errRefused) {
-				again, places = append(again, letters[i]), append(places, i)
+		var againAt []int
+		failed := false
+		for i, err := range p.try(ctx, letters) {
+			place := places[i]
+			errs[place] = err
+			closed, refused := errors.Is(err, errLinkClosed), errors.Is(err, errRefused)
+			if closed || refused {
+				faults[place] = err
 			}
-			if errors.Is(err, errLinkClosed) || errors.Is(err, errRefused) {
-				faults[i] = err
+			mendable := refused || errors.Is(err, errUnroutable) || closed && failures == 0
+			if failed = failed || mendable; mendable || errors.Is(err, errUnsent) {
+				again, againAt = append(again, letters[i]), append(againAt, place)
 			}
 		}
-		if len(again) == 0 || resend.Wait(ctx, failures) != nil {
-			break
-		}
-		for i, err := range p.try(ctx, again) {
-			errs[places[i]] = err
+		if letters, places = again, againAt; failed {
+			if failures++; failures == maxTries || resend.Wait(ctx, failures) != nil {
+				break
+			}
 		}
 	}
 	for i, err := range errs {
@@ -69,101 +70,53 @@ func (p *publisher) send(ctx context.Context, letters []letter) []error {
 }
 
 func (p *publisher) try(ctx context.Context, letters []letter) []error {
-	sent, err := onLink(ctx, p, func(l *link) (*flight, error) {
-		for _, letter := range letters {
-			p.routes[letter.destination()] = true
-		}
-		return l.write(ctx, letters), nil
-	})
+	sent, err := p.write(ctx, letters)
 	if err != nil {
 		return backend.FailAll(len(letters), err)
 	}
 	return sent.await(ctx)
 }
 
-// check declares again every route that is in use, and any more that are given.
-func (p *publisher) check(ctx context.Context, more ...route) error {
-	_, err := onLink(ctx, p, func(l *link) (struct{}, error) {
-		var errs []error
-		for _, r := range more {
-			p.routes[r] = true
-			errs = append(errs, l.ensure(r))
-		}
-		if len(more) == 0 {
-			errs = append(errs, l.redeclare(p.routes))
-		}
-		return struct{}{}, errors.Join(errs...)
-	})
-	return err
-}
-
-// forget stops declaring the routes to a queue, until a letter needs them again.
-func (p *publisher) forget(ctx context.Context, queue string) error {
-	_, err := onLink(ctx, p, func(l *link) (struct{}, error) {
-		leadsThere := func(r route, _ bool) bool { return r.queue == queue }
-		maps.DeleteFunc(p.routes, leadsThere)
-		maps.DeleteFunc(l.declared, leadsThere)
-		return struct{}{}, nil
-	})
-	return err
-}
-
-// onLink gives f its turn on a working link.
-func onLink[T any](ctx context.Context, p *publisher, f func(*link) (T, error)) (zero T, err error) {
+// write waits for its turn on a working link.
+func (p *publisher) write(ctx context.Context, letters []letter) (*flight, error) {
 	select {
 	case p.turn <- struct{}{}:
 	case <-ctx.Done():
-		return zero, ctx.Err()
+		return nil, ctx.Err()
 	}
 	done := make(chan struct{})
-	var result T
-	var failure error
+	var sent *flight
+	var err error
 	go func() {
 		defer close(done)
 		defer func() { <-p.turn }()
-		var l *link
-		if l, failure = p.connect(ctx); failure == nil {
-			result, failure = f(l)
+		if err = p.connect(ctx); err == nil {
+			sent = p.link.write(ctx, letters)
 		}
 	}()
 	select {
 	case <-done:
-		return result, failure
+		return sent, err
 	case <-ctx.Done():
-		return zero, ctx.Err()
+		return nil, ctx.Err()
 	}
 }
 
-func (p *publisher) connect(ctx context.Context) (*link, error) {
-	p.mu.Lock()
-	l := p.link
-	p.mu.Unlock()
-	if l != nil && !l.ch.IsClosed() {
-		return l, nil
+func (p *publisher) connect(ctx context.Context) error {
+	if p.link != nil {
+		if !p.link.ch.IsClosed() {
+			return nil
+		}
+		hangUp(p.link.conn)
 	}
-	if l != nil {
-		hangUp(l.conn)
+	conn, err := p.line.get(ctx)
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	l, err := newLink(ctx, p.dial, p.topology)
-	if err != nil {
-		return nil, err
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed {
-		hangUp(l.conn)
-		return nil, backend.ErrClosed
-	}
-	p.link = l
-	return l, nil
-}
-
-func (p *publisher) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.closed = true; p.link != nil {
-		hangUp(p.link.conn)
-	}
+	return closingOnCancel(ctx, conn, func() (err error) {
+		p.link, err = newLink(conn, p.router)
+		return err
+	})
 }

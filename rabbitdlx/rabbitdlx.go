@@ -7,7 +7,7 @@
 //
 // # URL
 //
-//	amqp://user:password@host:5672/vhost
+//	amqp://user:password@host:5672,host2:5672/vhost
 //	amqps://user:password@host/vhost?tls_ca=ca.pem
 //
 // classic and ack_timeout are those of [Config], and management is for
@@ -31,14 +31,8 @@ import (
 	"sync"
 	"time"
 
-	amqp "github.com/rabbitmq/amqp091-go"
-
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/retry"
 )
-
-// checkPeriod bounds how long a route that someone has deleted stays missing.
-const checkPeriod = 10 * time.Second
 
 // Config configures a backend that is built from the caller's own Dialer. The
 // zero value has the defaults of a URL with no parameters.
@@ -63,12 +57,8 @@ func (c Config) resolve() (Config, error) {
 	return c, err
 }
 
-// A Dialer opens a connection, without the client's own recovery. Its heartbeat
-// takes the place of Config.Lease.
-type Dialer func(ctx context.Context) (*amqp.Connection, error)
-
-// New returns a backend that dials one connection to publish, and one for each
-// worker, and dials again when they break.
+// New returns a backend that dials one connection to publish, one to declare, one for
+// each worker and one for parked tasks, and dials again when they break.
 func New(ctx context.Context, dial Dialer, config Config) (backend.Backend, error) {
 	b, err := start(ctx, dial, config)
 	if err != nil {
@@ -81,11 +71,15 @@ type broker struct {
 	topology
 	config     Config
 	dial       Dialer
+	router     *router
 	publisher  *publisher
 	management *management // nil unless opened from a URL
+	dead       deadQueues
 
-	stop     context.CancelFunc
-	checking sync.WaitGroup
+	life      context.Context // of the chores
+	stop      context.CancelFunc
+	chores    sync.WaitGroup
+	unparking sync.Once
 }
 
 func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
@@ -96,40 +90,28 @@ func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: dial}
-	b.publisher = newPublisher(dial, b.topology)
-	if !config.NoCreate {
-		b.publisher.routes[route{}] = true
+	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: markingRefusals(dial)}
+	b.life, b.stop = context.WithCancel(context.Background())
+	b.router = newRouter(b.life, b.dial, b.topology)
+	b.publisher = newPublisher(b.dial, b.router)
+	_, err = b.publisher.write(ctx, nil)
+	if err == nil && !config.NoCreate {
+		err = b.router.ensure(ctx, route{})
+		b.chores.Go(func() {
+			b.router.keepShared(func(err error) { config.Logger.Warn("tarry: cannot check the dead-letter route", "error", err) })
+		})
 	}
-	if err := b.publisher.check(ctx); err != nil {
-		if errors.Is(err, amqp.ErrCredentials) || errors.Is(err, amqp.ErrVhost) || errors.Is(err, amqp.ErrSASL) {
-			err = fmt.Errorf("%w credentials or virtual host: %w", backend.ErrInvalid, err)
-		}
-		b.publisher.close()
-		return nil, describe("connect", err)
+	if err != nil {
+		return nil, errors.Join(describe("connect", err), b.Close())
 	}
-	life, stop := context.WithCancel(context.Background())
-	b.stop = stop
-	b.checking.Go(func() { b.keepRoutes(life) })
 	return b, nil
-}
-
-func (b *broker) keepRoutes(ctx context.Context) {
-	for well := true; retry.Sleep(ctx, checkPeriod) == nil; {
-		call, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-		err := b.publisher.check(call)
-		cancel()
-		if err != nil && well && ctx.Err() == nil {
-			b.config.Logger.Warn("tarry: cannot check the dead-letter routes", "error", err)
-		}
-		well = err == nil
-	}
 }
 
 func (b *broker) Info() backend.Info {
 	return backend.Info{
-		Name: "rabbitdlx",
-		Lead: rungs.Hold(),
+		Name:       "rabbitdlx",
+		Lead:       rungs.Hold(),
+		Prefetches: true,
 		// The rest of the timeout is for waiting in the worker.
 		Capabilities: backend.Capabilities{Durable: true, MaxHandlerTime: b.config.AckTimeout / 3 * 2},
 	}
@@ -147,31 +129,18 @@ func (b *broker) Cancel(context.Context, string, string) error {
 	return fmt.Errorf("%w: rabbitdlx cannot cancel", backend.ErrUnsupported)
 }
 
-// withDeclarer runs a rare operation on a connection of its own, which it closes
-// when ctx ends, since the client's calls take no context.
-func (b *broker) withDeclarer(ctx context.Context, f func(*declarer)) error {
-	conn, err := b.dial(ctx)
-	if err != nil {
-		return err
-	}
-	defer hangUp(conn)
-	defer context.AfterFunc(ctx, func() { hangUp(conn) })()
-	if err := b.declare(conn, f); err != nil {
-		return cmp.Or(ctx.Err(), err)
-	}
-	return nil
-}
-
 func (b *broker) Close() error {
-	b.stop()
-	b.publisher.close()
-	b.checking.Wait()
+	b.stopChores()
+	b.publisher.line.close()
 	return nil
 }
 
-// hangUp closes a connection even if the broker has stopped reading it.
-func hangUp(conn *amqp.Connection) {
-	_ = conn.CloseDeadline(time.Now().Add(2 * time.Second)) // it is closed either way
+// stopChores ends all that could create a queue, or hold a message, unasked.
+func (b *broker) stopChores() {
+	b.stop()
+	b.router.line.close()
+	b.dead.close()
+	b.chores.Wait()
 }
 
 func describe(doing string, err error) error {

@@ -20,19 +20,14 @@ import (
 const day = 24 * time.Hour
 
 func TestConformance(t *testing.T) {
-	knownFailures := []string{
-		"SharedBacklog", // the first worker has prefetched the whole backlog, whatever its Concurrency
-		"ManyDead",      // each page takes every dead task from the queue, and puts it back
-		"ManyQueues",    // on a distant or busy broker: publishing waits while every route is declared again
-	}
 	t.Run("quorum, distant, with least rights", func(t *testing.T) {
 		open := leastRightsFactory(t, proxy.Distant(t, tarrytest.Server(t, "rabbitmq")))
 		t.Parallel()
-		tarrytest.Conform(t, open, knownFailures...)
+		tarrytest.Conform(t, open)
 	})
 	t.Run("classic over TLS", func(t *testing.T) {
 		t.Parallel()
-		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rabbitmq_tls"), "classic=true")), knownFailures...)
+		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rabbitmq_tls"), "classic=true")))
 	})
 }
 
@@ -89,11 +84,11 @@ func TestDestinationDeletedWhileTasksWait(t *testing.T) {
 	tarrytest.Must(t, s.Close())
 	f.deleteQueue(f.name("queue", "default"))
 
-	s = tarrytest.Open(t, f.url)
-	tarrytest.Work(t, s, "other", nil).Await(other.ID, 1)
 	if m := f.next(f.name("parked"), nil); m.RoutingKey != "default" {
 		t.Errorf("the parked task is for %q", m.RoutingKey)
 	}
+	s = tarrytest.Open(t, f.url)
+	tarrytest.Work(t, s, "other", nil).Await(other.ID, 1)
 	tarrytest.ExpectOnce(t, orphans, tarrytest.Work(t, s, "", nil))
 }
 

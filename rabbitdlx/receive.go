@@ -11,17 +11,12 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
-// A forward replaces a message with a letter.
-type forward struct {
-	tag    uint64
-	letter letter
-}
-
 // receive sends a message on, or makes a claim of it.
-func (s *session) receive(m amqp.Delivery) {
+func (s *session) receive(m amqp.Delivery, from *subscription) {
 	a := read(s.queue, m)
 	var death Death
 	if _, delivered := lastDeath(m.Headers)["reason"].(string); delivered {
@@ -33,10 +28,12 @@ func (s *session) receive(m amqp.Delivery) {
 		a.At = time.Now().Round(0) // only the broker knows how long the delay was
 		a.FirstAt = a.At
 	}
-	s.window.note(s.unacked.add(m.DeliveryTag, a))
+	s.window.note(a.At, s.unacked.add(m.DeliveryTag, a, from))
 
 	_, distant := rungs.Next(time.Until(a.At))
-	switch {
+	switch queue, ok := s.broker.boundFor(m); {
+	case ok && queue != s.queue && names.Check(queue) == nil:
+		s.replace(m.DeliveryTag, s.broker.redirect(m))
 	case cutShort >= 0:
 		early := a.deaths[cutShort]
 		s.offer(m.DeliveryTag, a, fmt.Errorf("it left %s before its delay was over: %s", early.Queue, early.Reason))
@@ -44,12 +41,12 @@ func (s *session) receive(m amqp.Delivery) {
 		// Sent back at once, it would push out another, without end.
 		s.receiving.Go(func() {
 			_ = retry.Sleep(s.life, rungs.Margin) // a lost session forwards nothing
-			s.forwards.Add(forward{m.DeliveryTag, a.again()})
+			s.replace(m.DeliveryTag, a.again())
 		})
 	case distant:
-		s.forwards.Add(forward{m.DeliveryTag, a.again()})
+		s.replace(m.DeliveryTag, a.again())
 	case s.mayKillWorkers(a):
-		s.forwards.Add(forward{m.DeliveryTag, isolate(a)})
+		s.replace(m.DeliveryTag, isolate(a))
 	default:
 		s.offer(m.DeliveryTag, a, a.err)
 	}
@@ -80,32 +77,4 @@ func isolate(a arrival) letter {
 	l := a.again()
 	l.due = time.Now().Add(time.Second + rand.N(10*time.Second))
 	return l
-}
-
-// forward acknowledges each message once the broker has its replacement.
-func (s *session) forward(ctx context.Context, forwards []forward) []error {
-	if len(forwards) == 0 {
-		return nil
-	}
-	letters := make([]letter, len(forwards))
-	for i, f := range forwards {
-		letters[i] = f.letter
-	}
-	errs := s.broker.publisher.send(ctx, letters)
-	var replaced []uint64
-	for i, f := range forwards {
-		if errs[i] == nil {
-			replaced = append(replaced, f.tag)
-		}
-	}
-	s.ack(replaced)
-	return errs
-}
-
-// flushForwards sets no deadline. A broker that blocks publishers keeps what it
-// was sent, and would store each repeat.
-func (s *session) flushForwards(forwards []forward) {
-	retry.Each(s.life, forwards, func(left []forward) []error { return s.forward(s.life, left) }, func(err error) {
-		s.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", s.queue, "error", err)
-	})
 }

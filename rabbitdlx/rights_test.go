@@ -101,6 +101,7 @@ func TestPutThatWasStoredIsNotCalledInvalid(t *testing.T) {
 		tarrytest.Must(t, f.declare(f.conn, func(d *declarer) { stored = d.count(f.name("queue", "default")) > 1 }))
 		return stored || len(result) > 0
 	})
+	f.deleteQueue(f.name("queue", "default"))
 	f.deleteQueue(f.name("dead", "default"))
 	f.on(func(ch *amqp.Channel) error { // with other arguments, so that the next try is refused
 		_, err := ch.QueueDeclare(f.name("dead", "default"), true, false, false, false, nil)

@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 )
 
@@ -38,39 +36,60 @@ type session struct {
 	forwards  *batch.Queue[forward]
 }
 
-func (c *consumer) connect(ctx context.Context, last *session) (*session, error) {
-	conn, err := c.broker.dial(ctx)
-	if err != nil {
-		return nil, describe("connect", err)
-	}
-	s := &session{consumer: c, conn: conn, window: window{crowded: make(chan struct{}, 1)}}
-	if last != nil {
-		s.number, s.reconnected = (last.number+1)%(1<<(64-tagBits)), time.Now()
-	}
+func (c *consumer) connect(ctx context.Context, last *session) (s *session, err error) {
+	err = whileStarting(ctx, func() error {
+		conn, err := c.broker.dial(ctx)
+		if err != nil {
+			return err
+		}
+		s = c.newSession(ctx, conn)
+		defer context.AfterFunc(ctx, s.close)()
+		if err = s.open(last); err != nil {
+			s.close()
+		}
+		return err
+	})
+	return s, describe("connect", err)
+}
+
+func (c *consumer) newSession(ctx context.Context, conn *amqp.Connection) *session {
+	c.sessions++
+	s := &session{consumer: c, conn: conn, number: c.sessions % (1 << (64 - tagBits)), window: window{wake: make(chan struct{}, 1)}}
 	s.forwards = batch.New(func(waiting []forward) int { return min(len(waiting), 1000) }, s.flushForwards)
 	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	defer context.AfterFunc(ctx, s.close)()
-	err = c.broker.declare(conn, func(d *declarer) {
+	return s
+}
+
+func (s *session) open(last *session) (err error) {
+	declare := s.broker.declare
+	if last != nil {
+		declare, s.reconnected = s.broker.declareMissing, time.Now()
+	}
+	err = declare(s.conn, func(d *declarer) {
 		d.base()
-		d.destination(c.queue)
+		d.destination(s.queue)
 		if last == nil {
 			d.checkRights()
 		}
 	})
-	if err == nil {
-		s.ch, err = conn.Channel()
-	}
 	if err != nil {
-		s.close()
-		return nil, describe("connect", err)
+		return err
 	}
-	go s.watch(s.ch.NotifyClose(make(chan *amqp.Error, 1)), s.ch.NotifyCancel(make(chan string, 16)))
-	c.session.Store(s)
-	if err := s.widen(firstWindow); err != nil {
-		s.close()
-		return nil, describe("subscribe", c.broker.classify(err))
+	if s.ch, err = s.conn.Channel(); err != nil {
+		return err
 	}
-	return s, nil
+	closed := s.ch.NotifyClose(make(chan *amqp.Error, 1))
+	go s.watch(closed, s.ch.NotifyCancel(make(chan string, 16)))
+	s.session.Store(s)
+	if err = s.openWindow(); err == nil {
+		// The broker accepts a subscription before it has asked the queue.
+		_, err = s.ch.QueueDeclarePassive(s.broker.name("queue", s.queue), true, false, false, false, nil)
+	}
+	if err != nil && s.ch.IsClosed() {
+		<-s.life.Done()
+		err = context.Cause(s.life)
+	}
+	return s.broker.classify(err)
 }
 
 // watch ends the session as soon as the broker does.
@@ -78,7 +97,7 @@ func (s *session) watch(closed <-chan *amqp.Error, cancelled <-chan string) {
 	for {
 		select {
 		case err := <-closed:
-			s.end(cmp.Or(err, amqp.ErrClosed))
+			s.end(closeError(err))
 			return
 		case _, open := <-cancelled:
 			if open {
@@ -89,81 +108,23 @@ func (s *session) watch(closed <-chan *amqp.Error, cancelled <-chan string) {
 	}
 }
 
-// serve returns when the session is lost, or when ctx has ended and it has given
-// back what was not fetched.
+// closeError takes what NotifyClose has sent, which is nil if the client closed first.
+func closeError(err *amqp.Error) error { return cmp.Or(err, amqp.ErrClosed) }
+
+// serve returns when the session is lost, or when ctx has ended and what was not
+// fetched is on its way back.
 func (s *session) serve(ctx context.Context) error {
 	taking, stop := context.WithCancel(s.life)
 	defer context.AfterFunc(ctx, stop)()
-	var chores sync.WaitGroup
-	chores.Go(func() { s.keepRoute(taking) })
-	if err := cmp.Or(s.steerWindow(taking), s.narrow(0)); err != nil {
+	if err := cmp.Or(s.steerWindow(taking), s.closeWindow()); err != nil {
 		s.end(err)
 	}
 	stop()
 	if s.life.Err() != nil {
 		s.close()
 	}
-	s.receiving.Wait()
-	s.giveBack(0)
-	s.forwards.Wait()
-	chores.Wait()
+	s.giveBack()
 	return context.Cause(s.life)
-}
-
-// giveBack returns to the queue what has waited for age without being fetched.
-func (s *session) giveBack(age time.Duration) {
-	for _, release := range s.Evict(age) {
-		if tag, a, ok := s.find(release.Token); ok {
-			s.forwards.Add(forward{tag, a.again()})
-		}
-	}
-}
-
-func (s *session) find(token uint64) (tag uint64, a arrival, ok bool) {
-	if token>>tagBits != s.number || s.life.Err() != nil {
-		return 0, a, false
-	}
-	tag = token % (1 << tagBits)
-	a, ok = s.unacked.get(tag)
-	return tag, a, ok
-}
-
-// settle publishes a task that it releases anew, since a requeue would count as
-// a crash.
-func (s *session) settle(ctx context.Context, outcomes []backend.Outcome) []error {
-	var done []uint64
-	var forwards []forward
-	var places []int
-	for i, o := range outcomes {
-		tag, a, ok := s.find(o.Token)
-		if !ok {
-			continue
-		}
-		switch o.Action {
-		case backend.Done:
-			done = append(done, tag)
-		case backend.Retry:
-			a.Record, a.suspect = o.Record, false
-			fallthrough
-		case backend.Release:
-			forwards, places = append(forwards, forward{tag, a.again()}), append(places, i)
-		case backend.Dead:
-			forwards, places = append(forwards, forward{tag, a.bury(o.Reason)}), append(places, i)
-		}
-	}
-	s.ack(done)
-	errs := make([]error, len(outcomes))
-	for i, err := range s.forward(ctx, forwards) {
-		errs[places[i]] = err
-	}
-	return errs
-}
-
-func (s *session) ack(tags []uint64) {
-	slices.Sort(tags)
-	if err := s.unacked.ack(s.ch, tags); err != nil {
-		s.end(err) // the broker delivers them again
-	}
 }
 
 func (s *session) close() {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +22,7 @@ import (
 //	NS/dead/Q      dead tasks
 //	NS/parked      what NS/due could not route
 //	NS/index       a message for each queue and named delay, as AMQP cannot list them
+//	NS/lock/...    an exclusive queue, while a process reads NS/index or NS/dead/Q
 //
 // No name of a namespace or queue has a slash, so these cannot collide. Their
 // arguments are a stored format: the broker refuses to declare them otherwise.
@@ -41,6 +41,8 @@ type declarer struct {
 	conn *amqp.Connection
 	ch   *amqp.Channel
 	err  error
+
+	verifying bool // it creates and binds nothing
 }
 
 // declare uses a channel of its own, because a refusal closes that.
@@ -53,6 +55,20 @@ func (t topology) declare(conn *amqp.Connection, f func(*declarer)) error {
 	f(d)
 	_ = ch.Close() // d.err says more
 	return t.classify(d.err)
+}
+
+// declareMissing is declare for what most likely exists. It first verifies that,
+// since a binding takes a lock on every node, and so waits for one that hangs. A
+// binding that is missing shows when a message needs it.
+func (t topology) declareMissing(conn *amqp.Connection, f func(*declarer)) error {
+	err := t.declare(conn, func(d *declarer) {
+		d.verifying = true
+		f(d)
+	})
+	if replyCode(err) == amqp.NotFound {
+		return t.declare(conn, f)
+	}
+	return err
 }
 
 // classify marks the refusals that no repeat would mend.
@@ -82,21 +98,31 @@ func (d *declarer) do(call func() error) {
 }
 
 func (d *declarer) exchange(name, kind string, args amqp.Table) {
+	if d.verifying {
+		d.do(func() error { return d.ch.ExchangeDeclarePassive(name, kind, true, false, false, false, nil) })
+	}
 	d.do(func() error { return d.ch.ExchangeDeclare(name, kind, true, false, false, false, args) })
 }
 
 func (d *declarer) bind(queue, exchange, key string) {
-	d.do(func() error { return d.ch.QueueBind(queue, key, exchange, false, nil) })
+	if !d.verifying {
+		d.do(func() error { return d.ch.QueueBind(queue, key, exchange, false, nil) })
+	}
 }
+
+// RabbitMQ 4 drops a message at its 20th return, and 3 misreads "no limit".
+const deliveryLimit = 1_000_000_000
 
 // queue returns the number of messages that are ready in it.
 func (d *declarer) queue(name string, more amqp.Table) (messages int) {
 	args := amqp.Table{"x-queue-type": "classic"}
 	if !d.classic {
-		// RabbitMQ 4 drops a message at its 20th return, and 3 misreads "no limit".
-		args = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(1_000_000_000)}
+		args = amqp.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(deliveryLimit)}
 	}
 	maps.Copy(args, more)
+	if d.verifying {
+		d.count(name)
+	}
 	d.do(func() error {
 		q, err := d.ch.QueueDeclare(name, true, false, false, false, args)
 		messages = q.Messages
@@ -145,12 +171,18 @@ func (d *declarer) destination(queue string) {
 // bound. A trial message would do too, but an alarm would block its connection.
 func (d *declarer) checkRights() {
 	name := d.name("wait", "check-"+rand.Text())
-	d.do(func() error {
-		_, err := d.ch.QueueDeclare(name, false, false, true, false, amqp.Table{"x-queue-type": "classic", "x-dead-letter-exchange": ""})
-		return err
-	})
+	d.exclusive(name, amqp.Table{"x-dead-letter-exchange": ""})
 	d.bind(name, d.name("due"), name)
 	d.deleteQueue(name)
+}
+
+// exclusive declares a queue that no other connection can, and that ends with this one.
+func (d *declarer) exclusive(name string, args amqp.Table) {
+	args["x-queue-type"] = "classic"
+	d.do(func() error {
+		_, err := d.ch.QueueDeclare(name, false, false, true, false, args)
+		return err
+	})
 }
 
 func (d *declarer) deleteQueue(name string) {
@@ -180,59 +212,4 @@ func (d *declarer) exists(queue string) (found bool) {
 		return err
 	})
 	return found
-}
-
-// enlist adds a queue to the index, unless it exists already.
-func (d *declarer) enlist(queue string) {
-	if d.exists(queue) {
-		return
-	}
-	d.queue(d.name("index"), nil)
-	d.do(func() error {
-		return d.ch.Publish("", d.name("index"), false, false, amqp.Publishing{DeliveryMode: amqp.Persistent, Body: []byte(queue)})
-	})
-}
-
-// browse shows take the messages that are in a queue, if it exists. Those for which
-// it returns true are removed, and the rest go back.
-func (d *declarer) browse(queue string, take func(amqp.Delivery) bool) {
-	if !d.exists(queue) {
-		return
-	}
-	var kept uint64
-	count, returned := d.count(queue), 0
-	for ; count > 0 && d.err == nil; count-- {
-		var message amqp.Delivery
-		var ok bool
-		if message, ok, d.err = d.ch.Get(queue, false); !ok {
-			break
-		}
-		if take(message) {
-			d.do(func() error { return message.Ack(false) })
-		} else {
-			kept, returned = message.DeliveryTag, returned+1
-		}
-	}
-	if returned == 0 {
-		return
-	}
-	d.do(func() error { return d.ch.Nack(kept, true, true) })
-	// They go back in their own time, and the next to browse must find them.
-	for tries := 0; tries < 200 && d.err == nil && d.count(queue) < returned; tries++ {
-		time.Sleep(5 * time.Millisecond)
-	}
-}
-
-// listed reads the index.
-func (d *declarer) listed() (queues, delays []string) {
-	d.browse(d.name("index"), func(entry amqp.Delivery) bool {
-		if queue, ok := strings.CutPrefix(string(entry.Body), d.name("dead", "")); ok {
-			queues = append(queues, queue)
-		} else if delay, ok := strings.CutPrefix(string(entry.Body), d.name("delay", "")); ok {
-			delays = append(delays, delay)
-		}
-		return false
-	})
-	slices.Sort(queues)
-	return slices.Compact(queues), delays
 }

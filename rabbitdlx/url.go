@@ -1,6 +1,7 @@
 package rabbitdlx
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -12,6 +13,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/tlsconf"
 )
@@ -27,15 +29,16 @@ func init() {
 func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
 	classic, classicErr := src.Params.Bool("classic")
 	ackTimeout, timeoutErr := src.Params.Duration("ack_timeout")
-	uri, tlsConfig, urlErr := parseURL(src)
+	urls := dsn.SplitHosts(src.URL)
+	nodes, tlsConfig, urlErr := parseURLs(urls, src.Params)
 	if err := errors.Join(classicErr, timeoutErr, urlErr); err != nil {
 		return nil, err
 	}
-	api, err := newManagement(src.Params["management"], uri, tlsConfig)
+	api, err := newManagement(src.Params["management"], nodes, tlsConfig)
 	if err != nil {
 		return nil, err
 	}
-	b, err := start(ctx, dialer(src, uri, tlsConfig), Config{Config: src.Config, Classic: classic, AckTimeout: ackTimeout})
+	b, err := start(ctx, dialer(urls, src.Config, tlsConfig), Config{Config: src.Config, Classic: classic, AckTimeout: ackTimeout})
 	if err != nil {
 		return nil, err
 	}
@@ -43,55 +46,65 @@ func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
 	return b, nil
 }
 
-// parseURL returns no TLS configuration if the client is to make its own.
-func parseURL(src backend.Source) (amqp.URI, *tls.Config, error) {
-	uri, err := amqp.ParseURI(src.URL)
-	if quoting, ok := errors.AsType[*url.Error](err); ok {
-		err = quoting.Err
+// parseURLs returns no TLS configuration if the client is to make its own.
+func parseURLs(urls []string, params backend.Params) (nodes []amqp.URI, _ *tls.Config, _ error) {
+	for _, raw := range urls {
+		uri, err := amqp.ParseURI(raw)
+		if quoting, ok := errors.AsType[*url.Error](err); ok {
+			err = quoting.Err
+		} else if u, _ := url.Parse(raw); err == nil && len(urls) > 1 && u.Hostname() == "" {
+			err = errors.New("a host is missing")
+		}
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
+		}
+		nodes = append(nodes, uri)
 	}
 	switch {
-	case err != nil:
-		return uri, nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
-	case !tlsconf.Given(src.Params):
-		return uri, nil, nil
-	case uri.Scheme != "amqps":
-		return uri, nil, fmt.Errorf("%w URL: certificates need the scheme amqps", backend.ErrInvalid)
+	case !tlsconf.Given(params):
+		return nodes, nil, nil
+	case nodes[0].Scheme != "amqps":
+		return nil, nil, fmt.Errorf("%w URL: certificates need the scheme amqps", backend.ErrInvalid)
 	}
-	config := &tls.Config{ServerName: uri.ServerName}
-	return uri, config, tlsconf.Load(config, src.Params)
+	config := &tls.Config{ServerName: nodes[0].ServerName}
+	return nodes, config, tlsconf.Load(config, params)
 }
 
-func dialer(src backend.Source, uri amqp.URI, tlsConfig *tls.Config) Dialer {
-	timeout := retry.CallTimeout
-	if uri.ConnectionTimeout > 0 {
-		timeout = time.Duration(uri.ConnectionTimeout) * time.Millisecond
+func dialer(urls []string, config backend.Config, tlsConfig *tls.Config) Dialer {
+	nodes := newHosts(urls)
+	return func(ctx context.Context) (*amqp.Connection, error) {
+		return firstAnswer(ctx, nodes, func(ctx context.Context, url string) (*amqp.Connection, error) {
+			return dialNode(ctx, url, config, tlsConfig)
+		}, hangUp)
 	}
-	return func(parent context.Context) (*amqp.Connection, error) {
-		ctx, cancel := context.WithTimeout(parent, timeout)
-		defer cancel()
-		release := func() bool { return true }
-		properties := amqp.NewConnectionProperties()
-		properties.SetClientConnectionName("tarry " + src.Namespace)
-		conn, err := amqp.DialConfig(src.URL, amqp.Config{
-			// The broker drops a connection within three silent heartbeats.
-			Heartbeat:       max(2*time.Second, (src.Lease / 3).Truncate(time.Second)),
-			TLSClientConfig: tlsConfig.Clone(),
-			Properties:      properties,
-			Locale:          "en_US",
-			Dial: func(network, address string) (net.Conn, error) {
-				socket, err := new(net.Dialer).DialContext(ctx, network, address)
-				if err == nil {
-					release = context.AfterFunc(ctx, func() { _ = socket.Close() }) // ends the handshake
-				}
-				return socket, err
-			},
-		})
-		if err != nil && ctx.Err() == nil {
-			return nil, err // cancel closes the socket
-		}
-		if err != nil || !release() {
-			return nil, fmt.Errorf("no handshake with %s: %w", uri.Host, ctx.Err())
-		}
-		return conn, nil
+}
+
+func dialNode(ctx context.Context, url string, config backend.Config, tlsConfig *tls.Config) (*amqp.Connection, error) {
+	uri, _ := amqp.ParseURI(url) // parseURLs has checked it
+	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(max(uri.ConnectionTimeout, 0))*time.Millisecond, retry.CallTimeout))
+	defer cancel()
+	release := func() bool { return true }
+	properties := amqp.NewConnectionProperties()
+	properties.SetClientConnectionName("tarry " + config.Namespace)
+	conn, err := amqp.DialConfig(url, amqp.Config{
+		// The broker drops a connection within three silent heartbeats.
+		Heartbeat:       max(2*time.Second, (config.Lease / 3).Truncate(time.Second)),
+		TLSClientConfig: tlsConfig.Clone(),
+		Properties:      properties,
+		Locale:          "en_US",
+		Dial: func(network, address string) (net.Conn, error) {
+			socket, err := new(net.Dialer).DialContext(ctx, network, address)
+			if err == nil {
+				release = context.AfterFunc(ctx, func() { _ = socket.Close() }) // ends the handshake
+			}
+			return socket, err
+		},
+	})
+	if err != nil && ctx.Err() == nil {
+		return nil, err // cancel closes the socket
 	}
+	if err != nil || !release() {
+		return nil, fmt.Errorf("no handshake with %s: %w", uri.Host, ctx.Err())
+	}
+	return conn, nil
 }

@@ -1,0 +1,109 @@
+package rabbitdlx
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
+)
+
+// bury stores count dead tasks, each so many times.
+func (f *fixture) bury(count, copies int) {
+	var letters []letter
+	for i := range count {
+		r := backend.Record{Queue: "default", ID: strconv.Itoa(i), At: time.Now(), FirstAt: time.Now(), Attempt: 1}
+		letters = append(letters, arrival{Record: r}.bury("declined"))
+	}
+	for range copies {
+		tarrytest.Must(f, errors.Join(f.publisher.send(f.Context(), letters)...))
+	}
+}
+
+// deadPage lists a page as a process that does nothing else would.
+func (f *fixture) deadPage(page tarry.Page) ([]tarry.DeadTask, string) {
+	f.Helper()
+	s := tarrytest.Open(f, f.url)
+	tasks, next, err := tarry.ListDead(f.Context(), s, "", page)
+	tarrytest.Must(f, errors.Join(err, s.Close()))
+	return tasks, next
+}
+
+// Each reading of a quorum queue leaves it in another order.
+func TestEachPageOfAWalkMayComeFromAnotherProcess(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"classic=false", "classic=true"} {
+		const count = 330
+		f := newFixture(t, kind)
+		f.bury(count, 2)
+		seen := map[string]bool{}
+		for page := (tarry.Page{Limit: 100}); len(seen) == 0 || page.After != ""; {
+			var tasks []tarry.DeadTask
+			tasks, page.After = f.deadPage(page)
+			for _, task := range tasks {
+				if seen[task.ID] {
+					t.Fatalf("%s: %s was listed twice", kind, task.ID)
+				}
+				seen[task.ID] = true
+			}
+			f.deadPage(tarry.Page{Limit: 7})
+		}
+		if len(seen) != count {
+			t.Errorf("%s: %d tasks were listed, want %d", kind, len(seen), count)
+		}
+	}
+}
+
+func TestDiscardRemovesEveryCopy(t *testing.T) {
+	t.Parallel()
+	const count = 300
+	f := newFixture(t)
+	f.bury(count, 2)
+	tasks, _ := f.deadPage(tarry.Page{Limit: count - 1})
+	s := tarrytest.Open(t, f.url)
+	tarrytest.Must(t, errors.Join(tarry.Discard(t.Context(), s, tasks...), s.Close()))
+	if left, _ := f.deadPage(tarry.Page{}); len(left) != 1 {
+		t.Errorf("%d tasks are left, want 1", len(left))
+	}
+}
+
+// The release reads dead tasks without waiting for a turn.
+func TestDiscardWaitsForATaskThatAnotherProgramHolds(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.bury(1, 1)
+	tasks, _ := f.deadPage(tarry.Page{})
+	s := tarrytest.Open(t, f.url)
+	f.next(f.name("dead", "default"), func(amqp.Delivery) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := tarry.Discard(ctx, s, tasks...); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v for a task that stays", err)
+		}
+		return nil
+	})
+	tarrytest.Must(t, tarry.Discard(t.Context(), s, tasks...))
+	if left, _ := f.deadPage(tarry.Page{}); len(left) != 0 {
+		t.Errorf("%+v is left", left)
+	}
+}
+
+func TestWalkGoesOnAfterItsConnectionBreaks(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.bury(30, 1)
+	p, url := proxy.Before(t, f.url)
+	s := tarrytest.Open(t, url)
+	_, next, err := tarry.ListDead(t.Context(), s, "", tarry.Page{Limit: 10})
+	tarrytest.Must(t, errors.Join(err, p.Mend(t.Context())))
+	if rest, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{After: next}); len(rest) != 20 {
+		t.Errorf("got %d more tasks (%v), want 20", len(rest), err)
+	}
+}
