@@ -7,10 +7,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/rocketmq-client-go/v2/admin"
-
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
 // Find implements doctor.Finder.
@@ -22,44 +20,70 @@ func (b *broker) Find(ctx context.Context, queue string) error {
 }
 
 // findTopic answers ErrNotFound, with name, only if the name server knows of other
-// topics and none that matches. A topic's route is also empty while it is read-only.
+// topics and none that matches.
 func (b *broker) findTopic(ctx context.Context, name string, matches func(topic string) bool) error {
-	all, err := b.admin.FetchAllTopicList(ctx)
+	all, err := b.names.topics(ctx)
 	switch {
 	case err != nil:
 		return describe("list topics", err)
-	case len(all.TopicList) == 0:
-		return describe("list topics", errors.New("the name server knows no broker"))
-	case !slices.ContainsFunc(all.TopicList, matches):
+	case len(all) == 0:
+		return describe("list topics", errNoBroker)
+	case !slices.ContainsFunc(all, matches):
 		return fmt.Errorf("%w: the name server has no topic %s", backend.ErrNotFound, name)
 	}
 	return nil
 }
 
-// RemoveQueue implements doctor.QueueRemover. The client cannot delete the
-// queue's consumer group.
+// RemoveQueue implements doctor.QueueRemover.
 func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
-	return b.deleteTopics(ctx, b.inQueue(queue))
+	return b.remove(ctx, b.inQueue(queue))
 }
 
-// Drop implements backend.Dropper. The client cannot delete consumer groups.
-func (b *broker) Drop(ctx context.Context) error { return b.deleteTopics(ctx, b.inNamespace) }
+// Drop implements backend.Dropper.
+func (b *broker) Drop(ctx context.Context) error {
+	return b.remove(ctx, b.inNamespace, b.readersGroup())
+}
 
-// deleteTopics cannot tell if the broker refuses, as the client ignores its answer.
-func (b *broker) deleteTopics(ctx context.Context, matches func(topic string) bool) error {
-	all, err := b.admin.FetchAllTopicList(ctx)
+// remove deletes the topics that match, the groups that read them, and more groups.
+func (b *broker) remove(ctx context.Context, matches func(topic string) bool, groups ...string) error {
+	topics, err := b.names.topics(ctx)
 	if err != nil {
 		return describe("list topics", err)
 	}
-	for _, topic := range all.TopicList {
-		if !matches(topic) {
-			continue
-		}
-		if err := retry.Abandon(ctx, func() error { return b.admin.DeleteTopic(ctx, admin.WithTopicDelete(topic)) }); err != nil {
-			return describe("delete "+topic, err)
+	topics = slices.DeleteFunc(topics, func(topic string) bool { return !matches(topic) })
+	if len(topics) == 0 {
+		return nil
+	}
+	for _, topic := range topics {
+		if queue, ok := strings.CutPrefix(topic, b.prefix+tasksTopic); ok {
+			groups = append(groups, b.prefix+workersGroup+queue)
 		}
 	}
-	return nil
+	brokers, err := b.names.brokers(ctx)
+	errs := []error{err}
+	for _, broker := range brokers {
+		if address := broker.Master(); address != "" {
+			errs = append(errs, b.deleteEach(ctx, address, topics, (*remoting.Conn).DeleteTopic), b.deleteEach(ctx, address, groups, (*remoting.Conn).DeleteGroup))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return describe("delete topics and groups", err)
+	}
+	for _, address := range b.names.addresses {
+		errs = append(errs, b.deleteEach(ctx, address, topics, (*remoting.Conn).DeleteRoute))
+	}
+	for _, topic := range topics {
+		b.forgetRoute(topic)
+	}
+	return describe("delete routes", errors.Join(errs...))
+}
+
+func (b *broker) deleteEach(ctx context.Context, address string, names []string, deleteOne func(*remoting.Conn, context.Context, string) error) error {
+	conn, err := b.hosts.conn(ctx, address)
+	for i := 0; err == nil && i < len(names); i++ {
+		err = deleteOne(conn, ctx, names[i])
+	}
+	return err
 }
 
 func (b *broker) inNamespace(topic string) bool {
@@ -72,4 +96,12 @@ func (b *broker) inNamespace(topic string) bool {
 func (b *broker) inQueue(queue string) func(topic string) bool {
 	topics := []string{b.topic(tasksTopic, queue), b.topic(deadTopic, queue), retryPrefix + b.topic(workersGroup, queue)}
 	return func(topic string) bool { return slices.Contains(topics, topic) }
+}
+
+func (b *broker) createTopicCommand(topic string) string {
+	return fmt.Sprintf("mqadmin updateTopic -n %s -c CLUSTER -t %s", b.config.NameServers[0], topic)
+}
+
+func (b *broker) createGroupCommand(group string) string {
+	return fmt.Sprintf("mqadmin updateSubGroup -n %s -c CLUSTER -g %s", b.config.NameServers[0], group)
 }

@@ -6,8 +6,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/rocketmq-client-go/v2/admin"
-
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/doctor"
@@ -39,7 +37,7 @@ func TestLookingCreatesNothing(t *testing.T) {
 func TestRemoveQueue(t *testing.T) {
 	t.Parallel()
 	url, b := isolate(t, "rocketmq")
-	tarrytest.Must(t, b.ensure(t.Context(), b.topic(tasksTopic, "probe-2")))
+	ensure(t, b, b.topic(tasksTopic, "probe-2"))
 	for range 2 { // the name can be used again
 		s := tarrytest.Open(t, url)
 		tarrytest.Work(t, s, "probe", nil).Await(tarrytest.Schedule(t, s, tarry.Task{Queue: "probe"}).ID, 1)
@@ -52,9 +50,8 @@ func TestRemoveQueue(t *testing.T) {
 func TestDiscardFailsWhereItCannotWrite(t *testing.T) {
 	t.Parallel()
 	_, b := isolate(t, "rocketmq")
-	const readOnly = 4
-	tarrytest.Must(t, b.admin.CreateTopic(t.Context(), admin.WithTopicCreate(b.topic(deadTopic, "default")),
-		admin.WithBrokerAddrCreate(tarrytest.Server(t, "rocketmq_broker")), admin.WithPerm(readOnly)))
+	const readOnly = "4"
+	mqadmin(t, nil, "mqadmin updateTopic -b "+tarrytest.Server(t, "rocketmq_broker")+" -t "+b.topic(deadTopic, "default")+" -p "+readOnly)
 	tarrytest.Eventually(t, "the topic", func() bool { return b.Find(t.Context(), "default") == nil })
 	if err := b.Discard(t.Context(), "default", []string{"key"}); err == nil {
 		t.Error("Discard returned nil, and can have written nothing")

@@ -2,151 +2,181 @@ package rocketlevels
 
 import (
 	"context"
+	"crypto/rand"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
-
-	mq "github.com/apache/rocketmq-client-go/v2/consumer"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/inbox"
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
-// closeWait is how long Close lets hops in flight finish, and then the client.
-const closeWait = 2 * time.Second
+// closeWait is how long Close lets the last messages and offsets take.
+const closeWait = 3 * time.Second
 
-// A consumer pulls from its share of a topic's message queues. It uses the
-// client's pull consumer, whose batches may be acknowledged at any later time.
+// A consumer is a member of a queue's consumer group. It has a session with each
+// master, and in that an assignment for each message queue that is its turn to read.
+// It leaves the group as soon as its worker stops taking tasks: those that are still
+// running have safety copies, and need no message queue.
 type consumer struct {
 	*inbox.Inbox
-	*member
+	broker              *broker
+	queue, topic, group string
+	member              string
+	load                func() backend.Load
+
 	ledger   *ledger
 	forwards *batch.Queue[*entry]
+	urgent   chan struct{} // asks for a review of the ledger
+	leads    atomic.Int64  // positive while it has the topic's first message queue
 
+	life            context.Context // ends when Close has waited long enough
 	stopTaking, end context.CancelFunc
-	taking, chores  sync.WaitGroup
+	closing         chan struct{}
+	taking, copying sync.WaitGroup
 }
 
 func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
-	for _, kind := range []string{tasksTopic, deadTopic} {
-		if err := b.ensure(ctx, b.topic(kind, queue)); err != nil {
-			return nil, err
-		}
-		if err := b.checkReadable(ctx, b.topic(kind, queue)); err != nil {
-			return nil, err
-		}
+	c := &consumer{
+		Inbox: inbox.New(), broker: b, queue: queue, topic: b.topic(tasksTopic, queue), group: b.topic(workersGroup, queue),
+		member: "tarry@" + rand.Text(), load: backend.LoadOf(ctx),
+		ledger: newLedger(), urgent: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
-	m, err := join(ctx, b, queue)
+	parts, err := b.prepare(ctx, c.topic, c.group)
+	if err == nil {
+		_, err = b.prepare(ctx, b.topic(deadTopic, queue), b.readersGroup())
+	}
 	if err != nil {
-		return nil, describe("join the consumer group", err)
+		return nil, err
 	}
-	c := &consumer{Inbox: inbox.New(), member: m, ledger: newLedger()}
-	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	ctx, c.stopTaking = context.WithCancel(ctx)
-	c.end = end
-	c.forwards = batch.New(func(waiting []*entry) int { return min(len(waiting), 2000) }, func(entries []*entry) {
-		retry.Each(life, entries, func(left []*entry) []error { return c.forward(life, left) }, func(err error) {
-			b.config.Logger.Warn("tarry: a hop failed; retrying", "queue", queue, "error", err)
-		})
-	})
-	c.taking.Go(func() { c.poll(ctx) })
-	c.chores.Go(func() { c.keepLedger(life) })
-	c.chores.Go(func() { c.stayMember(life, c.Report) })
-	c.chores.Go(func() { c.renewDead(life) })
+	c.forwards = batch.New(func(waiting []*entry) int { return min(len(waiting), 2000) }, c.forward)
+	c.taking.Go(func() { c.followRoute(ctx, parts) })
+	c.taking.Go(func() { c.renewDead(ctx) })
+	c.copying.Go(func() { c.keepCopies(c.life, c.closing) })
 	return c, nil
 }
 
-// poll pulls until ctx ends, and then sends back what was not fetched. Left
-// unacknowledged, that would make the next worker repeat all that came after it.
-func (c *consumer) poll(ctx context.Context) {
-	for c.ledger.awaitRoom(ctx) == nil {
-		pulled, err := c.client.Poll(ctx, time.Minute)
-		if err != nil {
-			continue // there was nothing
-		}
-		ack := func() { c.client.ACK(context.WithoutCancel(ctx), pulled, mq.ConsumeSuccess) }
-		for _, e := range c.ledger.open(c.queue, pulled.GetPQ(), pulled.GetMsgList(), c.broker.planner.hold(), ack) {
-			if e.final {
-				c.Add(backend.Claim{Record: e.record, Token: e.token, Lost: e.pull.share.lost, Err: e.err})
-			} else {
-				e.Hop++
-				c.forwards.Add(e)
-			}
+// prepare sees that a topic exists, and fails if a broker will not let a group read it.
+func (b *broker) prepare(ctx context.Context, topic, group string) ([]remoting.Part, error) {
+	parts, err := b.ensure(ctx, topic)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	places := firstOfEach(readable(topic, parts))
+	answers := make(chan error, len(places))
+	for _, p := range places {
+		go func() {
+			_, err := b.peek(ctx, group, p, 0)
+			answers <- err
+		}()
+	}
+	for range places {
+		switch err := <-answers; {
+		case errors.Is(err, backend.ErrInvalid):
+			return nil, err
+		case err == nil: // a broker that hangs must not hold up the others
+			time.AfterFunc(nextServerAfter, cancel)
 		}
 	}
-	for _, release := range c.Evict(0) {
-		if e := c.ledger.find(release.Token); e != nil {
-			c.forwards.Add(e.nextTurn(release.Record))
+	return parts, nil
+}
+
+// report has the engine log a fault.
+func (c *consumer) report(doing string, err error) {
+	c.Report(describe(doing, c.broker.explainRefusal(c.group, err)))
+}
+
+// accept passes on tasks that have been pulled.
+func (c *consumer) accept(entries []*entry) {
+	for _, e := range entries {
+		if e.final {
+			c.Add(backend.Claim{Record: e.record, Token: e.token, Lost: e.lost, Err: e.err})
+		} else {
+			c.forwards.Add(e)
 		}
 	}
 }
 
-// forward finishes each entry once the broker has its next hop.
-func (c *consumer) forward(ctx context.Context, entries []*entry) []error {
+// forward sends tasks on their next hop, for as long as they are this worker's.
+func (c *consumer) forward(entries []*entry) {
+	retry.Each(c.life, entries, func(left []*entry) []error {
+		return c.resend(c.life, left, func(i int) letter { return left[i].nextHop() })
+	}, func(err error) {
+		c.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", c.queue, "error", err)
+	})
+}
+
+// resend finishes each entry that is still open once the broker has its letter.
+func (c *consumer) resend(ctx context.Context, entries []*entry, letterOf func(index int) letter) []error {
 	var letters []letter
-	var places []int
+	var indexes []int
 	for i, e := range entries {
-		if !e.pull.share.isLost() {
-			letters, places = append(letters, letter{Leg: e.Leg, queue: c.queue, due: e.record.At}), append(places, i)
+		if c.ledger.find(e.token) != nil {
+			letters, indexes = append(letters, letterOf(i)), append(indexes, i)
 		}
 	}
 	errs := make([]error, len(entries))
 	for i, err := range c.broker.send(ctx, letters) {
-		if errs[places[i]] = err; err == nil {
-			c.ledger.finish(entries[places[i]].token)
+		if errs[indexes[i]] = err; err == nil {
+			c.ledger.finish(entries[indexes[i]])
 		}
 	}
 	return errs
 }
 
 func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
-	return batch.Split(outcomes, func(o backend.Outcome) backend.Action { return o.Action },
-		func(action backend.Action, group []backend.Outcome) []error {
-			errs := make([]error, len(group))
-			var again []*entry
-			var places []int
-			for i, o := range group {
-				switch e := c.ledger.find(o.Token); {
-				case e == nil:
-				case action == backend.Done:
-					c.ledger.finish(o.Token)
-				case action == backend.Dead:
-					if errs[i] = c.bury(ctx, e, o.Reason); errs[i] == nil {
-						c.ledger.finish(o.Token)
-					}
-				case action != backend.Extend:
-					again, places = append(again, e.nextTurn(o.Record)), append(places, i)
-				}
-			}
-			for i, err := range c.forward(ctx, again) {
-				errs[places[i]] = err
-			}
-			return errs
-		})
-}
-
-// keepLedger saves progress far more often than the client would, since whatever
-// is not saved when a message queue changes hands runs again.
-func (c *consumer) keepLedger(ctx context.Context) {
-	for retry.Sleep(ctx, 200*time.Millisecond) == nil {
-		if c.ledger.review() {
-			_ = c.client.PersistOffset(ctx, c.topic) // the broker does not answer it
-		}
+	type verdict struct {
+		*entry // nil if the claim is void
+		*backend.Outcome
 	}
+	verdicts := make([]verdict, len(outcomes))
+	for i := range outcomes {
+		verdicts[i] = verdict{c.ledger.find(outcomes[i].Token), &outcomes[i]}
+	}
+	actionOf := func(v verdict) backend.Action {
+		if v.entry == nil {
+			return backend.Extend // which has nothing to do either
+		}
+		return v.Action
+	}
+	return batch.Split(verdicts, actionOf, func(action backend.Action, group []verdict) []error {
+		entries := make([]*entry, len(group))
+		for i, v := range group {
+			entries[i] = v.entry
+		}
+		switch action {
+		case backend.Done:
+			for _, e := range entries {
+				c.ledger.finish(e)
+			}
+		case backend.Dead:
+			return c.bury(ctx, entries, func(i int) string { return group[i].Reason })
+		case backend.Retry, backend.Release:
+			return c.resend(ctx, entries, func(i int) letter { return entries[i].nextTurn(group[i].Outcome.Record) })
+		}
+		return nil
+	})
 }
 
+// Close gives back the claims that were never settled, so that they need not wait for
+// their copies.
 func (c *consumer) Close() error {
+	defer c.end()
+	defer time.AfterFunc(closeWait, c.end).Stop()
 	c.stopTaking()
 	c.taking.Wait()
-	impatience := time.AfterFunc(closeWait, c.end)
 	c.forwards.Wait()
-	impatience.Stop()
-	c.end()
-	ctx, cancel := context.WithTimeout(context.Background(), closeWait)
-	defer cancel()
-	return describe("leave the consumer group", retry.Abandon(ctx, func() error {
-		c.chores.Wait()
-		return c.leave()
-	}))
+	left := c.ledger.claims()
+	c.resend(c.life, left, func(i int) letter { return left[i].nextTurn(left[i].record) }) // each has a copy to fall back on
+	close(c.closing)
+	c.copying.Wait()
+	return nil
 }

@@ -8,126 +8,124 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/rocketmq-client-go/v2/primitive"
-
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/limits"
-	"github.com/tarry-go/tarry/internal/paging"
-	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
 // A queue's dead topic is a log. Each message has a dead task's key, and a tag
-// that says whether it keeps the task or discards it. The broker deletes old
-// messages, so a worker writes each dead task again before that happens.
+// that says whether it keeps the task or discards it.
 const keptTag, discardedTag = "dead", "discarded"
 
-// A grave is what the log says about one key.
-type grave struct {
-	body                []byte
-	keptAt, discardedAt time.Time // of the latest messages
+const (
+	// deadBatchBytes is where a batch of the log is closed. A broker takes 4 MiB.
+	deadBatchBytes = 1 << 20
+	maxKey         = 1 << 10
+)
+
+func keeping(key string, body []byte) remoting.Message {
+	return remoting.Message{Properties: map[string]string{remoting.Tag: keptTag, remoting.Key: key}, Body: body}
 }
 
-func (b *broker) writeDead(ctx context.Context, queue, key, tag string, body []byte) error {
-	m := message(b.topic(deadTopic, queue), 0, hop{}, body)
-	return b.sendMessage(ctx, m.WithTag(tag).WithKeys([]string{key}))
+func discarding(key string) remoting.Message {
+	return nothing(map[string]string{remoting.Tag: discardedTag, remoting.Key: key})
 }
 
-func (b *broker) writeDiscard(ctx context.Context, queue, key string) error {
-	return b.writeDead(ctx, queue, key, discardedTag, codec.EncodeParcel(nil))
+func deadSize(m remoting.Message) int { return len(m.Body) + 256 }
+
+// writeDead appends a batch to the log. One lane keeps the log in order.
+func (b *broker) writeDead(ctx context.Context, queue string, messages []remoting.Message) (receipt, error) {
+	return b.post(ctx, b.topic(deadTopic, queue), 0, messages...)
 }
 
-func (c *consumer) bury(ctx context.Context, e *entry, reason string) error {
+// bury finishes each entry once the log has it.
+func (c *consumer) bury(ctx context.Context, entries []*entry, reasonOf func(index int) string) (errs []error) {
 	now := time.Now()
-	key := fmt.Sprintf("%x-%d", e.Identity, e.Turn) // a repeat makes no second grave
-	if e.err != nil {
-		key = limits.NewID(now)
+	messages := make([]remoting.Message, len(entries))
+	for i, e := range entries {
+		key := fmt.Sprintf("%x-%d", e.Identity, e.Turn) // a repeat makes no second dead task
+		if e.err != nil {
+			key = limits.NewID(now)
+		}
+		messages[i] = keeping(key, codec.EncodeDead(codec.Dead{DiedAt: now, Reason: reasonOf(i), Record: e.Record}))
 	}
-	return c.broker.writeDead(ctx, c.queue, key, keptTag, codec.EncodeDead(codec.Dead{DiedAt: now, Reason: reason, Record: e.Record}))
-}
-
-func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
-	graves, err := b.readGraves(ctx, queue)
-	var all []backend.DeadRecord
-	for key, g := range graves {
-		if g.discardedAt.IsZero() {
-			dead, deadErr := codec.DecodeDead(g.body)
-			record, err := codec.DecodeRecord(queue, dead.Record)
-			all = append(all, backend.DeadRecord{Record: record, Key: key, Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)})
+	for some := range bySize(messages, deadBatchBytes, deadSize) {
+		_, err := c.broker.writeDead(ctx, c.queue, some)
+		for range some {
+			if err == nil {
+				c.ledger.finish(entries[len(errs)])
+			}
+			errs = append(errs, err)
 		}
 	}
-	return paging.Dead(all, after, limit), err
+	return errs
+}
+
+func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) (page []backend.DeadRecord, err error) {
+	err = b.withDeadLog(ctx, queue, func(log *deadLog) error {
+		return log.walk(ctx, after, func(key string, m remoting.Stored) bool {
+			dead, deadErr := codec.DecodeDead(m.Body)
+			record, err := codec.DecodeRecord(queue, dead.Record)
+			page = append(page, backend.DeadRecord{Record: record, Key: key, Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)})
+			return len(page) < limit
+		})
+	})
+	if err != nil {
+		return nil, describe("read dead tasks", b.explainRefusal(b.readersGroup(), err))
+	}
+	return page, nil
 }
 
 func (b *broker) Discard(ctx context.Context, queue string, keys []string) error {
 	topic := b.topic(deadTopic, queue)
-	queues, err := b.queuesOf(ctx, topic)
-	if err == nil && len(queues) == 0 {
-		err = b.findTopic(ctx, topic, func(name string) bool { return name == topic })
-		if errors.Is(err, backend.ErrNotFound) {
-			return nil // a message would create the topic
-		}
-		return cmp.Or(err, describe("discard tasks", fmt.Errorf("no broker takes messages for %s", topic)))
+	parts, err := b.deadRoute(ctx, topic)
+	if err != nil || len(parts) == 0 {
+		return describe("discard tasks", err) // with no topic, a message would create it
 	}
-	if err != nil {
-		return describe("discard tasks", err)
-	}
+	var messages []remoting.Message
 	for _, key := range keys {
-		if err := b.writeDiscard(ctx, queue, key); err != nil {
-			return err
+		if len(key) <= maxKey && !strings.ContainsAny(key, "\x01\x02") { // any other names no task, and would spoil the batch
+			messages = append(messages, discarding(key))
+		}
+	}
+	for some := range bySize(messages, deadBatchBytes, deadSize) {
+		first, err := b.writeDead(ctx, queue, some)
+		if err == nil {
+			err = b.awaitReadable(ctx, first.place, first.offset+int64(len(some))-1)
+		}
+		if err != nil {
+			return describe("discard tasks", err)
 		}
 	}
 	return nil
 }
 
-func (c *consumer) renewDead(ctx context.Context) {
-	period := c.broker.config.Retention / 24
-	// The first look is soon, since workers may never live for a whole period.
-	for pause := 10 * time.Second; retry.Sleep(ctx, pause) == nil; {
-		if pause = time.Minute; !c.leads.Load() {
-			continue
-		}
-		if err := c.broker.renewGraves(ctx, c.queue, period); err == nil {
-			pause = period
-		} else if ctx.Err() == nil {
-			c.broker.config.Logger.Warn("tarry: cannot renew dead tasks before the broker deletes them", "queue", c.queue, "error", err)
-		}
+// deadRoute returns none only if the topic surely does not exist.
+func (b *broker) deadRoute(ctx context.Context, topic string) ([]remoting.Part, error) {
+	parts, err := b.names.route(ctx, topic)
+	if err != nil || len(parts) > 0 {
+		return parts, err
 	}
+	if brokers, err := b.names.brokers(ctx); err != nil || len(brokers) == 0 {
+		return nil, cmp.Or(err, errNoBroker)
+	}
+	return nil, nil
 }
 
-// renewGraves writes again the dead tasks that were last written age ago.
-func (b *broker) renewGraves(ctx context.Context, queue string, age time.Duration) error {
-	graves, err := b.readGraves(ctx, queue)
-	for key, g := range graves {
-		switch {
-		case err != nil:
+// awaitReadable waits for a broker to index a message, which it does after it has
+// answered. One who may not read cannot list either, and so need not wait.
+func (b *broker) awaitReadable(ctx context.Context, p place, offset int64) error {
+	for tries := 1; ; tries++ {
+		batch, err := b.peek(ctx, b.readersGroup(), p, offset)
+		if errors.Is(err, backend.ErrInvalid) {
+			return nil
+		}
+		if err != nil || batch.End > offset {
 			return err
-		case g.discardedAt.IsZero() && time.Since(g.keptAt) >= age:
-			err = b.writeDead(ctx, queue, key, keptTag, g.body)
-		case !g.discardedAt.IsZero() && g.keptAt.After(g.discardedAt):
-			err = b.writeDiscard(ctx, queue, key) // it crossed a renewal, and must outlast it
+		}
+		if err := markPace.Wait(ctx, tries); err != nil {
+			return err
 		}
 	}
-	return err
-}
-
-func (b *broker) readGraves(ctx context.Context, queue string) (map[string]grave, error) {
-	topic := b.topic(deadTopic, queue)
-	queues, err := b.queuesOf(ctx, topic)
-	if err != nil || len(queues) == 0 {
-		return nil, describe("read dead tasks", err)
-	}
-	graves, err := retry.Abandonable(ctx, func() (map[string]grave, error) {
-		graves := map[string]grave{}
-		return graves, b.readTopic(ctx, queues, func(m *primitive.MessageExt) {
-			key, stored := strings.TrimSpace(m.GetKeys()), time.UnixMilli(m.StoreTimestamp)
-			switch g := graves[key]; m.GetTags() {
-			case keptTag:
-				graves[key] = grave{body: m.Body, keptAt: stored, discardedAt: g.discardedAt}
-			case discardedTag:
-				graves[key] = grave{keptAt: g.keptAt, discardedAt: stored}
-			}
-		})
-	})
-	return graves, describe("read dead tasks", err)
 }

@@ -5,10 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/apache/rocketmq-client-go/v2/primitive"
-
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // What a worker may have pulled and not finished.
@@ -17,35 +16,34 @@ const (
 	maxOpenBytes = 64 << 20
 )
 
-// A ledger follows tasks from their pull until they are finished, and then
-// acknowledges the pull. The broker keeps the oldest offset that is unfinished.
+// A ledger follows a worker's tasks from their pull until they are finished. Until
+// then each holds back its message queue's offset, or else has a safety copy.
 type ledger struct {
-	room chan struct{}
-
 	mu        sync.Mutex
-	shares    map[tenure]*share
 	entries   map[uint64]*entry
 	seen      memory
 	bytes     int
 	lastToken uint64
-	unsaved   bool
+	spent     []safetyCopy // those that are no longer needed, and have no note yet
 }
 
-// A tenure is the client's record of one spell of owning a message queue.
-type tenure interface{ IsDroppd() bool }
-
-// A share is tarry's.
-type share struct {
-	tenure
-	lost chan struct{}
+// A cursor is a worker's progress through a message queue, during one spell of
+// owning it. Its fields are guarded by the ledger's mutex.
+type cursor struct {
+	moved   chan struct{} // signalled when the offset to save may have changed
+	pending []*parcel     // in order, from the first that holds back the offset
+	next    int64         // the offset after those that were pulled
+	passed  int64         // the offset after the last that has had a task finish
+	leaving bool          // the message queue is being handed over
 }
 
-func (s *share) isLost() bool { return s.IsDroppd() }
+func newCursor(offset int64) *cursor { return &cursor{moved: make(chan struct{}, 1), next: offset} }
 
-type pull struct {
-	ack   func()
-	share *share
-	open  int
+// A parcel is a message that has been pulled.
+type parcel struct {
+	cursor *cursor
+	offset int64
+	open   int // its entries that hold back the offset
 }
 
 // An entry is a task that has been pulled.
@@ -56,50 +54,28 @@ type entry struct {
 	final    bool // it is the worker's to hold, and not to send on
 	token    uint64
 	sighting sighting
-	pull     *pull
+	since    time.Time     // when it could first have started
+	lost     chan struct{} // set if final
+
+	// Guarded by the ledger's mutex.
+	parcel  *parcel     // nil once it has a copy
+	copy    *safetyCopy // the latest
+	copying bool
 }
 
-// nextTurn returns a copy for a retry or a release, which is no repeat of e.
-func (e entry) nextTurn(r backend.Record) *entry {
-	e.Turn, e.Hop = e.Turn+1, 0
+// nextTurn returns a letter for a retry or a release, which is no repeat of e.
+func (e *entry) nextTurn(r backend.Record) letter {
+	leg := codec.Leg{Identity: e.Identity, Turn: e.Turn + 1, Record: e.Record}
 	if e.err == nil {
-		e.record, e.Record = r, codec.EncodeRecord(r)
+		leg.Record = codec.EncodeRecord(r)
 	}
-	return &e
+	return letter{Leg: leg, queue: e.record.Queue, due: r.At}
 }
 
-func newLedger() *ledger {
-	return &ledger{room: make(chan struct{}, 1), shares: map[tenure]*share{}, entries: map[uint64]*entry{}}
-}
-
-// open returns the tasks of a pull, without those that are repeats. It arranges
-// for ack to be called once all of them are finished.
-func (l *ledger) open(queue string, from tenure, messages []*primitive.MessageExt, hold time.Duration, ack func()) (entries []*entry) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	p := &pull{ack: ack, share: l.shares[from]}
-	if p.share == nil {
-		l.voidLost() // what they left unfinished is about to come again
-		p.share = &share{tenure: from, lost: make(chan struct{})}
-		l.shares[p.share.tenure] = p.share
-	}
-	now := time.Now()
-	for _, message := range messages {
-		for _, e := range unpack(queue, message.Body) {
-			e.final = e.record.At.Sub(now) < hold
-			if e.err == nil && l.seen.recognises(e, now) {
-				continue
-			}
-			l.lastToken++
-			e.token, e.pull = l.lastToken, p
-			l.entries[e.token] = e
-			l.bytes += len(e.Record)
-			entries = append(entries, e)
-		}
-	}
-	p.open = len(entries)
-	l.ackIfFinished(p)
-	return entries
+func (e *entry) nextHop() letter {
+	l := letter{Leg: e.Leg, queue: e.record.Queue, due: e.record.At}
+	l.Hop++
+	return l
 }
 
 func unpack(queue string, body []byte) []*entry {
@@ -115,80 +91,198 @@ func unpack(queue string, body []byte) []*entry {
 	return entries
 }
 
-// find returns nil for a task that is finished, or is now another worker's.
+// An arrival is the tasks of one message.
+type arrival struct {
+	offset  int64
+	entries []*entry
+	isCopy  bool
+}
+
+func newLedger() *ledger { return &ledger{entries: map[uint64]*entry{}} }
+
+// open takes in a pull that ended before next, and returns its tasks without those
+// that are repeats. A safety copy is never one: its original holds back no offset.
+func (l *ledger) open(c *cursor, arrivals []arrival, next int64, hold time.Duration) (entries []*entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now := time.Now()
+	for _, a := range arrivals {
+		p := &parcel{cursor: c, offset: a.offset}
+		for _, e := range a.entries {
+			wait := e.record.At.Sub(now)
+			if e.final = wait < hold; e.final {
+				e.lost, e.since = make(chan struct{}), now.Add(max(wait, 0))
+			}
+			if e.err == nil && l.seen.recognises(e, now) && !a.isCopy {
+				continue
+			}
+			l.lastToken++
+			e.token, e.parcel = l.lastToken, p
+			l.entries[e.token] = e
+			l.bytes += len(e.Record)
+			p.open++
+			entries = append(entries, e)
+		}
+		if p.open > 0 {
+			c.pending = append(c.pending, p)
+		}
+	}
+	if c.next != next {
+		c.next = next
+		signal(c.moved)
+	}
+	return entries
+}
+
+// offset returns where another worker would have to begin.
+func (l *ledger) offset(c *cursor) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(c.pending) == 0 {
+		return c.next
+	}
+	return c.pending[0].offset
+}
+
+// isClear reports whether no task holds back a cursor's offset.
+func (l *ledger) isClear(c *cursor) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(c.pending) == 0
+}
+
+// find returns nil for a task that is finished, or is no longer this worker's.
 func (l *ledger) find(token uint64) *entry {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.entries[token]; e != nil && !e.pull.share.isLost() {
-		return e
+	return l.entries[token]
+}
+
+func (l *ledger) finish(e *entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.entries[e.token] == nil {
+		return
+	}
+	if p := e.parcel; p != nil {
+		p.cursor.passed = max(p.cursor.passed, p.offset+1)
+	}
+	l.remove(e)
+	l.unpin(e)
+}
+
+// unpin does away with what has kept e safe: its hold on the offset, or its copy.
+func (l *ledger) unpin(e *entry) {
+	if e.copy != nil {
+		l.spent, e.copy = append(l.spent, *e.copy), nil
+	}
+	if e.parcel == nil {
+		return
+	}
+	c := e.parcel.cursor
+	e.parcel.open--
+	e.parcel = nil
+	for len(c.pending) > 0 && c.pending[0].open == 0 {
+		c.pending = c.pending[1:]
+		signal(c.moved)
+	}
+}
+
+func (l *ledger) remove(e *entry) {
+	delete(l.entries, e.token)
+	l.bytes -= len(e.Record)
+}
+
+// void gives up a task, which will come again from its offset or its copy.
+func (l *ledger) void(e *entry) {
+	l.remove(e)
+	l.seen.forget(e.sighting)
+	if e.final {
+		close(e.lost)
+	}
+}
+
+// drop gives up the tasks that still depend on a cursor. Its offset stays behind them.
+func (l *ledger) drop(c *cursor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		if e.parcel != nil && e.parcel.cursor == c {
+			l.void(e)
+		}
+	}
+}
+
+// leave has every claim that depends on a cursor copied, slow or not.
+func (l *ledger) leave(c *cursor) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c.leaving = true
+}
+
+// claims returns the open tasks that are not on their way to another hop.
+func (l *ledger) claims() (entries []*entry) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		if e.final {
+			entries = append(entries, e)
+		}
+	}
+	return entries
+}
+
+// review gives up the tasks whose copies are due. It returns those that need a new
+// copy, each of which must go to copied, and the copies that need a note.
+func (l *ledger) review(now time.Time) (toCopy []*entry, spent []safetyCopy) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, e := range l.entries {
+		switch {
+		case e.copy != nil && !now.Before(e.copy.due):
+			l.void(e)
+		case e.final && !e.copying && e.needsCopy(now):
+			e.copying, toCopy = true, append(toCopy, e)
+		}
+	}
+	spent, l.spent = l.spent, nil
+	return toCopy, spent
+}
+
+func (e *entry) needsCopy(now time.Time) bool {
+	if e.copy != nil {
+		return !now.Before(e.copy.renewAt)
+	}
+	c := e.parcel.cursor
+	return c.leaving || c.passed > e.parcel.offset && now.Sub(e.since) >= slowTask
+}
+
+// copied ends an attempt to copy a task. made is nil if nothing was sent, and sure
+// says that the broker has it.
+func (l *ledger) copied(e *entry, made *safetyCopy, sure bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	switch e.copying = false; {
+	case sure && l.entries[e.token] != nil:
+		l.unpin(e)
+		e.copy = made
+	case made != nil:
+		l.spent = append(l.spent, *made)
+	}
+}
+
+// awaitRoom bounds what hops and large payloads take up.
+func (l *ledger) awaitRoom(ctx context.Context) error {
+	for l.isFull() {
+		if err := retry.Sleep(ctx, 10*time.Millisecond); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-func (l *ledger) finish(token uint64) {
+func (l *ledger) isFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if e := l.entries[token]; e != nil {
-		l.forget(e)
-		e.pull.open--
-		l.ackIfFinished(e.pull)
-	}
-}
-
-func (l *ledger) ackIfFinished(p *pull) {
-	if p.open == 0 {
-		p.ack()
-		l.unsaved = true
-	}
-}
-
-func (l *ledger) forget(e *entry) {
-	delete(l.entries, e.token)
-	l.bytes -= len(e.Record)
-	select {
-	case l.room <- struct{}{}:
-	default:
-	}
-}
-
-// review reports whether there is progress to save.
-func (l *ledger) review() (unsaved bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.voidLost()
-	unsaved, l.unsaved = l.unsaved, false
-	return unsaved
-}
-
-// voidLost gives up the tasks of message queues that the worker no longer has.
-func (l *ledger) voidLost() {
-	for _, s := range l.shares {
-		if !s.isLost() {
-			continue
-		}
-		close(s.lost)
-		delete(l.shares, s.tenure)
-		for _, e := range l.entries {
-			if e.pull.share == s {
-				l.forget(e)
-				l.seen.forget(e.sighting)
-			}
-		}
-	}
-}
-
-func (l *ledger) awaitRoom(ctx context.Context) error {
-	for {
-		l.mu.Lock()
-		full := len(l.entries) >= maxOpen || l.bytes >= maxOpenBytes
-		l.mu.Unlock()
-		if !full {
-			return ctx.Err()
-		}
-		select {
-		case <-l.room:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
+	return len(l.entries) >= maxOpen || l.bytes >= maxOpenBytes
 }

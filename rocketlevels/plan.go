@@ -58,3 +58,13 @@ func (p planner) next(remaining time.Duration, fresh bool) hop {
 	}
 	return hop{level: rung + 1}
 }
+
+// term plans the one hop of a safety copy: the shortest that lasts for least.
+func (p planner) term(least time.Duration) (hop, time.Duration) {
+	if p.timers {
+		return hop{timer: least}, least
+	}
+	rung, _ := slices.BinarySearch(p.ladder.Rungs, least)
+	rung = min(rung, len(p.ladder.Rungs)-1)
+	return hop{level: rung + 1}, max(least, p.ladder.Rungs[rung])
+}

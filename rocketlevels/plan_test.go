@@ -49,8 +49,8 @@ func TestPlans(t *testing.T) {
 	if hops := plan(t, Config{}, 30*day); !slices.Equal(hops, want) {
 		t.Errorf("30 days take %d hops, want %d", len(hops), len(want))
 	}
-	if hops := plan(t, Config{Timers: true}, 30*day); len(hops) != 30 {
-		t.Errorf("with Timers, 30 days take %d hops, want 30", len(hops))
+	if hops := plan(t, Config{Timers: true}, 30*day); len(hops) != 45 {
+		t.Errorf("with Timers, 30 days take %d hops, want 45", len(hops))
 	}
 	if hops := plan(t, Config{Retention: 3 * time.Hour}, day); slices.Max(hops) != time.Hour {
 		t.Errorf("with a retention of 3h, the longest hop is %v", slices.Max(hops))

@@ -6,7 +6,7 @@ import (
 )
 
 // A memory holds the hops that a worker has lately seen. It is safe to drop a repeat
-// of one: the first copy is finished, or else holds back its own offset.
+// of one: the first is finished, holds back its own offset, or has a safety copy.
 type memory struct {
 	recent, older map[sighting]struct{}
 	since         time.Time

@@ -1,15 +1,11 @@
 package rocketlevels
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
 	"errors"
 	"net"
 	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,25 +36,13 @@ func newTenant(t *testing.T) *tenant {
 	tarrytest.Must(t, err)
 	u.User = url.UserPassword(name, "not-a-secret")
 	n.url = u.String()
-	n.env = append(os.Environ(), "APP="+name, "BROKER="+broker, "PATH="+filepath.Dir(tarrytest.Server(t, "rocketmq_mqadmin"))+":"+os.Getenv("PATH"))
+	n.env = []string{"APP=" + name, "BROKER=" + broker}
 	n.run(t, "", `mqadmin createUser -b "$BROKER" -u "$APP" -p not-a-secret -t Normal`)
 	return n
 }
 
-// run runs commands of mqadmin, which ends with status 0 even if it fails. On a
-// busy machine it can give up before a broker that has done the work answers.
 func (n *tenant) run(t *testing.T, namespace, script string) {
-	for command := range strings.Lines(script) {
-		var out []byte
-		for tries := 0; tries == 0 || tries < 5 && bytes.Contains(out, []byte("RemotingTimeoutException")); tries++ {
-			cmd := exec.CommandContext(t.Context(), "sh", "-c", command)
-			cmd.Env = append(slices.Clone(n.env), "NS="+namespace)
-			out, _ = cmd.CombinedOutput()
-		}
-		if !bytes.Contains(out, []byte(" success.")) && !bytes.Contains(out, []byte("is existed")) {
-			t.Fatalf("%s\n%s", command, out)
-		}
-	}
+	mqadmin(t, append(slices.Clone(n.env), "NS="+namespace), script)
 }
 
 func documentedRights(t *testing.T) string {

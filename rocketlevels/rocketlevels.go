@@ -1,5 +1,5 @@
-// Package rocketlevels keeps tasks in Apache RocketMQ 5.3.3 or later, through
-// rocketmq-client-go.
+// Package rocketlevels keeps tasks in Apache RocketMQ 5.3.3 or later, over its
+// remoting protocol.
 //
 // A task carries its due time, and takes the longest of the broker's delay levels
 // that fits what remains. When it comes out, a worker sends it on or, for the
@@ -18,14 +18,13 @@
 // # Limits
 //
 // A message cannot be taken back, so there is no Cancel or Replace. Hops need a
-// worker. Importing this package silences the client's global logger, unless
-// ROCKETMQ_GO_LOG_LEVEL is set; call rlog.SetLogger to have it again. The client
-// leaves a few sleeping goroutines behind each worker.
+// worker.
 package rocketlevels
 
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -35,6 +34,8 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
 // Config configures a backend. Only NameServers is needed.
@@ -47,8 +48,8 @@ type Config struct {
 	// AccessKey and SecretKey are ACL credentials.
 	AccessKey, SecretKey string
 
-	// TLSUnverified encrypts connections. The client checks no certificate, so it
-	// does not stop an impostor, and it has one setting for the whole process.
+	// TLSUnverified encrypts connections. It checks no certificate, so it does not
+	// stop an impostor.
 	TLSUnverified bool
 
 	// Levels is the broker's messageDelayLevel, if it is not the default. A wrong
@@ -60,15 +61,17 @@ type Config struct {
 	// as the broker: up to a tenth of a second.
 	Precise bool
 
-	// Timers uses timer messages in place of levels: one hop for each day.
+	// Timers uses timer messages in place of levels: one hop for each 16 hours,
+	// or for a day at most if Retention is longer.
 	Timers bool
 
-	// Retention is the broker's fileReservedTime. The default is its own, 72 hours.
+	// Retention is the broker's fileReservedTime. The default is 48 hours, as in
+	// the broker.conf that it ships with.
 	Retention time.Duration
 }
 
 func (c Config) resolve() (Config, error) {
-	c.Retention = cmp.Or(c.Retention, 72*time.Hour)
+	c.Retention = cmp.Or(c.Retention, 48*time.Hour)
 	if len(c.Levels) == 0 {
 		c.Levels = defaultLevels
 	}
@@ -88,30 +91,41 @@ func (c Config) resolve() (Config, error) {
 	return c, err
 }
 
-// New returns a backend. It makes its own clients, because those that share a
-// name in one process also share their credentials and their end.
+// New returns a backend.
 func New(ctx context.Context, config Config) (backend.Backend, error) {
 	config, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", sending: make(chan struct{}, maxSending)}
-	if err := b.connect(); err != nil {
-		return nil, describe("connect", err)
+	dialer := remoting.Dialer{AccessKey: config.AccessKey, SecretKey: config.SecretKey, Timeout: retry.CallTimeout}
+	if config.TLSUnverified {
+		dialer.TLS = &tls.Config{InsecureSkipVerify: true}
 	}
-	// Any answer from the name server will do. Brokers are met topic by topic.
-	if _, err := b.queuesOf(ctx, b.topic(tasksTopic, "default")); err != nil {
+	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", hosts: newHosts(dialer)}
+	b.routes.byTopic, b.deadLogs.byQueue = map[string]*route{}, map[string]*cachedLog{}
+	b.names = &nameServers{hosts: b.hosts, addresses: slices.Clone(config.NameServers)}
+	// Any answer from a name server will do. Brokers are met topic by topic.
+	if _, err := b.names.brokers(ctx); err != nil {
 		return nil, errors.Join(describe("connect", err), b.Close())
 	}
 	return b, nil
 }
 
 type broker struct {
-	clients
 	config  Config
 	planner planner
 	prefix  string
-	sending chan struct{}
+
+	hosts    *hosts
+	names    *nameServers
+	routes   routes
+	deadLogs deadLogs
+}
+
+func (b *broker) Close() error {
+	b.hosts.close()
+	b.deadLogs.close()
+	return nil
 }
 
 // The kinds of name that a queue has on the broker.
@@ -127,18 +141,22 @@ func (b *broker) topic(kind, queue string) string {
 // readersGroup is the consumer group of those who read dead tasks.
 func (b *broker) readersGroup() string { return b.prefix + "readers" }
 
-// Info shares out the broker's retention: the longest hop, a twelfth for a
-// handler, a twelfth for the renewal of dead tasks, and the rest for an outage.
+// Info shares out the broker's retention: the longest hop, a sixth for a handler
+// and for upkeep, and the rest for an outage.
 func (b *broker) Info() backend.Info {
-	twelfth := b.config.Retention / 12
+	retention := b.config.Retention
 	return backend.Info{
-		Name: "rocketlevels",
-		Lead: b.planner.hold(),
+		Name:       "rocketlevels",
+		Lead:       b.planner.hold(),
+		Prefetches: true,
 		Capabilities: backend.Capabilities{
-			Durable: true, MaxHandlerTime: twelfth, Retention: b.config.Retention - b.planner.longest() - 2*twelfth,
+			Durable: true, MaxHandlerTime: retention / 8, Retention: retention - b.planner.longest() - retention/6,
 		},
 	}
 }
+
+// renewalAge is how old a message may grow before a worker writes it again.
+func (b *broker) renewalAge() time.Duration { return b.config.Retention / 24 }
 
 func (b *broker) Put(ctx context.Context, records []backend.Record) []error {
 	letters := make([]letter, len(records))

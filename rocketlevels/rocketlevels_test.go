@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/apache/rocketmq-client-go/v2/admin"
-
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/conformance"
@@ -16,31 +14,15 @@ import (
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
-func TestMain(m *testing.M) { tarrytest.Main(m, tarrytest.RocketMQLeaks()...) }
-
-func isolate(t *testing.T, server string, params ...string) (string, *broker) {
-	url, _ := tarrytest.Isolate(t, tarrytest.With(tarrytest.Server(t, server), params...))
-	opened, err := backend.Open(t.Context(), url, backend.Config{})
-	tarrytest.Must(t, err)
-	t.Cleanup(func() { tarrytest.Must(t, opened.Close()) })
-	b, _ := opened.(*broker)
-	return url, b
-}
-
 func TestConformance(t *testing.T) {
-	knownFailures := []string{
-		"QuietDeploy",   // a message queue that moves to a new worker takes its running tasks along
-		"SharedBacklog", // now and then: a batch may go only to message queues that the first worker keeps
-		"ManyDead",      // each page reads the whole dead topic
-	}
 	t.Run("levels, distant, with least rights", func(t *testing.T) {
 		open := newTenant(t).distantFactory(t)
 		t.Parallel()
-		tarrytest.Conform(t, open, knownFailures...)
+		tarrytest.Conform(t, open)
 	})
 	t.Run("timers", func(t *testing.T) {
 		t.Parallel()
-		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rocketmq"), "timers=true")), knownFailures...)
+		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rocketmq"), "timers=true")))
 	})
 }
 
@@ -92,44 +74,19 @@ func TestRepeatedHopsDoNotMultiply(t *testing.T) {
 	tarrytest.ExpectOnce(t, []tarry.Task{{ID: "forked"}}, w)
 }
 
-func TestDeadTasksAreKeptAndRenewed(t *testing.T) {
-	t.Parallel()
-	url, b := isolate(t, "rocketmq")
-	s := tarrytest.Open(t, url)
-	w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("declined")) })
-	w.Await(tarrytest.Schedule(t, s, tarry.Task{}).ID, 1)
-	tarrytest.Must(t, b.sendMessage(t.Context(), message(b.topic(tasksTopic, "default"), 0, hop{}, []byte("\x63future"))))
-	read := func() map[string]grave {
-		graves, err := b.readGraves(t.Context(), "default")
-		tarrytest.Must(t, err)
-		return graves
-	}
-	tarrytest.Eventually(t, "two dead tasks", func() bool { return len(read()) == 2 })
-	before := read()
-	time.Sleep(10 * time.Millisecond)
-	tarrytest.Must(t, b.renewGraves(t.Context(), "default", 0))
-	for key, old := range before {
-		tarrytest.Eventually(t, "a renewal", func() bool { return read()[key].keptAt.After(old.keptAt) })
-		dead, err := codec.DecodeDead(read()[key].body)
-		if err != nil || dead.Reason != "declined" && string(dead.Record) != "\x63future" {
-			t.Errorf("got %+v, %v", dead, err)
-		}
-	}
-}
-
 func TestMissingTopicIsExplainedAndOnlySendOKIsSuccess(t *testing.T) {
 	t.Parallel()
 	url, b := isolate(t, "rocketmq_strict")
 	topic := b.topic(tasksTopic, "default")
 	s := tarrytest.Open(t, url)
 	_, scheduleErr := s.Schedule(t.Context(), tarry.Task{})
-	for _, err := range []error{scheduleErr, s.Run(t.Context(), "", func(context.Context, tarry.Delivery) error { return nil })} {
+	runErr := s.Run(t.Context(), "", func(context.Context, tarry.Delivery) error { return nil })
+	for _, err := range []error{scheduleErr, runErr} {
 		if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "-t "+topic) {
-			t.Errorf("got %v, want an ErrInvalid with the command that creates %s", err, topic)
+			t.Fatalf("got %v, want an ErrInvalid with the command that creates %s", err, topic)
 		}
 	}
-	address := tarrytest.Server(t, "rocketmq_strict_broker")
-	tarrytest.Must(t, b.admin.CreateTopic(t.Context(), admin.WithTopicCreate(topic), admin.WithBrokerAddrCreate(address)))
+	followAdvice(t, scheduleErr)
 	var err error
 	tarrytest.Eventually(t, "the topic", func() bool {
 		_, err = s.Schedule(t.Context(), tarry.Task{})
@@ -167,23 +124,18 @@ func TestRepeatedShutdownUnderLoad(t *testing.T) {
 			tasks = append(tasks, tarrytest.ScheduleMany(t, lasting, 100, tarry.Task{ID: time.Now().String(), Delay: time.Duration(round%2) * time.Second})...)
 			time.Sleep(20 * time.Millisecond)
 		}
-		tarrytest.Must(t, s.Close())
+		tarrytest.Must(t, errors.Join(w.Stop(), s.Close()))
 		workers = append(workers, w)
 	}
 	workers = append(workers, tarrytest.Work(t, lasting, "", nil))
-	t.Logf("%d repeats among %d tasks", tarrytest.AwaitAll(t, tasks, workers...), len(tasks))
+	tarrytest.ExpectOnce(t, tasks, workers...)
 }
 
-// The setting is the whole process's, so another process has it.
 func TestUnverifiedTLS(t *testing.T) {
 	t.Parallel()
 	url, _ := isolate(t, "rocketmq")
-	secure := tarrytest.With(url, "tls_unverified=true")
-	task := tarrytest.Schedule(t, tarrytest.Start(t, secure), tarry.Task{})
+	task := tarrytest.Schedule(t, tarrytest.Open(t, tarrytest.With(url, "tls_unverified=true")), tarry.Task{})
 	tarrytest.Work(t, tarrytest.Open(t, url), "", nil).Await(task.ID, 1)
-	if _, err := tarry.Open(t.Context(), secure); !errors.Is(err, tarry.ErrInvalid) {
-		t.Errorf("TLS beside a plain scheduler: got %v, want ErrInvalid", err)
-	}
 }
 
 func TestBadURLs(t *testing.T) {

@@ -24,7 +24,7 @@ func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
 	cluster, err := dsn.ParseCluster(src.URL, "9876")
 	if err != nil {
 		if strings.Contains(err.Error(), `"tls`) {
-			err = fmt.Errorf("%w; the client cannot verify certificates, so TLS is tls_unverified=true", err)
+			err = fmt.Errorf("%w; certificates are not verified, so TLS is tls_unverified=true", err)
 		}
 		return nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
 	}

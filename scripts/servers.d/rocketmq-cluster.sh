@@ -29,7 +29,7 @@ start_rocketmq_cluster() {
 			"listenPort=$port" "haListenPort=$((port + 1))" brokerIP1=127.0.0.1 brokerIP2=127.0.0.1 "namesrvAddr=127.0.0.1:$first" \
 			mappedFileSizeCommitLog=67108864 mappedFileSizeTimerLog=1048576 mappedFileSizeConsumeQueue=600000 \
 			maxHashSlotNum=10000 maxIndexNum=400000 \
-			flushDiskType=SYNC_FLUSH cleanFileForciblyEnable=false totalReplicas=2 inSyncReplicas=2
+			fileReservedTime=48 flushDiskType=SYNC_FLUSH cleanFileForciblyEnable=false totalReplicas=2 inSyncReplicas=2
 		addresses+=("127.0.0.1:$port")
 		port=$((port + 4))
 	done

@@ -1,10 +1,12 @@
 package textbook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -14,12 +16,15 @@ import (
 	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
 	"github.com/apache/rocketmq-client-go/v2/producer"
+	"github.com/apache/rocketmq-client-go/v2/rlog"
 
 	"github.com/tarry-go/tarry/internal/bench"
 	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/retry"
-	_ "github.com/tarry-go/tarry/rocketlevels" // it silences the client
 )
+
+// The client logs each of its steps to standard error.
+func init() { rlog.SetLogLevel(cmp.Or(os.Getenv("ROCKETMQ_GO_LOG_LEVEL"), "fatal")) }
 
 var levelSeconds = []float64{1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200}
 

@@ -1,0 +1,147 @@
+package rocketlevels
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
+)
+
+// keep writes dead tasks to one of the dead topic's message queues, and returns their keys.
+func keep(t *testing.T, b *broker, messageQueue int, prefix string, n, size int) (keys []string) {
+	t.Helper()
+	p := ensure(t, b, b.topic(deadTopic, "default"))[messageQueue]
+	var messages []remoting.Message
+	for i := range n {
+		key, now := fmt.Sprint(prefix, i), time.Now()
+		record := codec.EncodeRecord(backend.Record{ID: key, Payload: make([]byte, size), At: now, FirstAt: now, Attempt: 1})
+		keys, messages = append(keys, key), append(messages, keeping(key, codec.EncodeDead(codec.Dead{DiedAt: now, Record: record})))
+	}
+	for some := range bySize(messages, deadBatchBytes, deadSize) {
+		offset, err := b.postAt(t.Context(), p, some...)
+		tarrytest.Must(t, errors.Join(err, b.awaitReadable(t.Context(), p, offset+int64(len(some))-1)))
+	}
+	return keys
+}
+
+// listFrom walks to the end in small pages.
+func listFrom(t *testing.T, b *broker, after string) (keys []string) {
+	t.Helper()
+	for {
+		page, err := b.ListDead(t.Context(), "default", after, 70)
+		if tarrytest.Must(t, err); len(page) == 0 {
+			return keys
+		}
+		for _, r := range page {
+			keys, after = append(keys, r.Key), r.Key
+		}
+	}
+}
+
+func expectKeys(t *testing.T, what string, got, want []string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("%s: got %d keys %q, want %d %q", what, len(got), got, len(want), want)
+	}
+}
+
+// renew also waits until what it wrote can be read.
+func renew(t *testing.T, b *broker) {
+	t.Helper()
+	tarrytest.Must(t, errors.Join(b.renewDeadLog(t.Context(), "default", 0), b.Discard(t.Context(), "default", []string{"none"})))
+}
+
+// Earlier versions leave a copy of each task at every renewal, on whichever broker is up.
+func TestRenewedTasksAreListedOnce(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq")
+	want := keep(t, b, 0, "a", 100, 10)
+	keep(t, b, 0, "a", 100, 10)
+	keep(t, b, 2, "a", 50, 10)
+	want = append(want, keep(t, b, 2, "b", 100, 10)...)
+	tarrytest.Must(t, b.Discard(t.Context(), "default", []string{"a3", "b3"}))
+	want = slices.DeleteFunc(want, func(key string) bool { return key[1:] == "3" })
+
+	for _, stage := range []string{"before a renewal", "after one", "after two"} {
+		expectKeys(t, stage+", in a process that has listed", listFrom(t, b, ""), want)
+		expectKeys(t, stage+", in another", listFrom(t, openBroker(t, url), ""), want)
+		expectKeys(t, stage+", from another's page", listFrom(t, openBroker(t, url), want[120]), want[121:])
+		renew(t, b)
+	}
+}
+
+func TestRenewalLeavesNothingThatMattersBelowTheFloor(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq")
+	s := tarrytest.Open(t, url)
+	tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("declined")) })
+	tarrytest.Schedule(t, s, tarry.Task{})
+	post(t, b, b.topic(tasksTopic, "default"), remoting.Message{Body: []byte("\x63future")})
+	keep(t, b, 1, "large", 10, 512<<10) // more than a batch can hold
+	tarrytest.Eventually(t, "the dead tasks", func() bool { return len(listFrom(t, b, "")) == 12 })
+	before, err := b.ListDead(t.Context(), "default", "", 100)
+	tarrytest.Must(t, err)
+
+	places := ensure(t, b, b.topic(deadTopic, "default"))
+	old, err := b.openDeadLog(t.Context(), places)
+	tarrytest.Must(t, errors.Join(err, b.renewDeadLog(t.Context(), "default", time.Hour)))
+	young, err := b.openDeadLog(t.Context(), places)
+	tarrytest.Must(t, err)
+	renew(t, b)
+	renewed, err := b.openDeadLog(t.Context(), places)
+	tarrytest.Must(t, err)
+	for i, p := range old.parts {
+		if young.parts[i].floor != 0 || renewed.parts[i].floor < p.end {
+			t.Errorf("with an end of %d, the floor went to %d too soon, and then to %d", p.end, young.parts[i].floor, renewed.parts[i].floor)
+		}
+	}
+	after, err := openBroker(t, url).ListDead(t.Context(), "default", "", 100)
+	tarrytest.Must(t, err)
+	if !slices.EqualFunc(before, after, func(a, b backend.DeadRecord) bool {
+		return a.Key == b.Key && a.Reason == b.Reason && a.DiedAt.Equal(b.DiedAt) && slices.Equal(a.Payload, b.Payload)
+	}) {
+		t.Errorf("the renewal changed %d tasks into %d others", len(before), len(after))
+	}
+}
+
+func TestDiscardBesideRenewals(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq")
+	keys := keep(t, b, 1, "task", 300, 10<<10)
+	var discarding sync.WaitGroup
+	done := make(chan struct{})
+	discarding.Go(func() {
+		defer close(done)
+		for _, key := range keys[:200] {
+			if err := b.Discard(t.Context(), "default", []string{key}); err != nil {
+				t.Error(err)
+			}
+		}
+	})
+	defer discarding.Wait()
+	for !isClosed(done) {
+		renew(t, b)
+	}
+	renew(t, b)
+	expectKeys(t, "those left", listFrom(t, openBroker(t, url), ""), keys[200:])
+}
+
+func TestDeadTopicMadeAgain(t *testing.T) {
+	t.Parallel()
+	_, b := isolate(t, "rocketmq")
+	expectKeys(t, "the old topic", listFrom(t, b, ""), nil)
+	old := keep(t, b, 0, "old", 10, 10)
+	expectKeys(t, "the old topic", listFrom(t, b, ""), old)
+	tarrytest.Must(t, b.RemoveQueue(t.Context(), "default"))
+	fresh := keep(t, b, 0, "new", 100, 10)
+	expectKeys(t, "the new topic", listFrom(t, b, ""), fresh)
+}

@@ -1,0 +1,101 @@
+package remoting
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+)
+
+// A Broker is a master and its replicas, as a name server knows them.
+type Broker struct {
+	Name      string         `json:"brokerName"`
+	Cluster   string         `json:"cluster"`
+	Addresses map[int]string `json:"brokerAddrs"`
+}
+
+// Master is the master's address, or "" while it is away.
+func (b Broker) Master() string { return b.Addresses[0] }
+
+// A Part is what one broker has of a topic.
+type Part struct {
+	Broker
+	// Readable and Writable count the queues that are open for each use.
+	Readable, Writable int
+}
+
+// Route asks a name server for a topic's parts, and sorts them by name.
+func (c *Conn) Route(ctx context.Context, topic string) ([]Part, error) {
+	const mayWrite, mayRead = 2, 4
+	var route struct {
+		Brokers []Broker `json:"brokerDatas"`
+		Queues  []struct {
+			Broker     string `json:"brokerName"`
+			Permission int    `json:"perm"`
+			Read       int    `json:"readQueueNums"`
+			Write      int    `json:"writeQueueNums"`
+		} `json:"queueDatas"`
+	}
+	if err := c.callJSON(ctx, getRoute, fields{"topic": topic}, &route); err != nil {
+		return nil, err
+	}
+	parts := make([]Part, len(route.Queues))
+	for i, q := range route.Queues {
+		parts[i].Name = q.Broker
+		if j := slices.IndexFunc(route.Brokers, func(b Broker) bool { return b.Name == q.Broker }); j >= 0 {
+			parts[i].Broker = route.Brokers[j]
+		}
+		if q.Permission&mayRead != 0 {
+			parts[i].Readable = q.Read
+		}
+		if q.Permission&mayWrite != 0 {
+			parts[i].Writable = q.Write
+		}
+	}
+	slices.SortFunc(parts, func(a, b Part) int { return cmp.Compare(a.Name, b.Name) })
+	return parts, nil
+}
+
+// Brokers asks a name server for all that it knows, and sorts them by name.
+func (c *Conn) Brokers(ctx context.Context) ([]Broker, error) {
+	var clusters struct {
+		Brokers map[string]Broker `json:"brokerAddrTable"`
+	}
+	err := c.callJSON(ctx, getClusters, fields{}, &clusters)
+	return slices.SortedFunc(maps.Values(clusters.Brokers), func(a, b Broker) int { return cmp.Compare(a.Name, b.Name) }), err
+}
+
+// Topics asks a name server for all that it knows.
+func (c *Conn) Topics(ctx context.Context) ([]string, error) {
+	var list struct {
+		Topics []string `json:"topicList"`
+	}
+	err := c.callJSON(ctx, listTopics, fields{}, &list)
+	return list.Topics, err
+}
+
+// DeleteRoute has a name server forget a topic.
+func (c *Conn) DeleteRoute(ctx context.Context, topic string) error {
+	_, err := c.call(ctx, deleteTopicRoute, fields{"topic": topic}, nil)
+	return err
+}
+
+// The servers' JSON has numbers as keys, with no quotes.
+var bareKey = regexp.MustCompile(`([{,])(\d+):`)
+
+func (c *Conn) callJSON(ctx context.Context, code Code, header fields, result any) error {
+	answer, err := c.call(ctx, code, header, nil)
+	if err != nil {
+		return err
+	}
+	if !json.Valid(answer.body) {
+		answer.body = bareKey.ReplaceAll(answer.body, []byte(`$1"$2":`))
+	}
+	if err := json.Unmarshal(answer.body, result); err != nil {
+		return fmt.Errorf("%w: %w", errMalformed, err)
+	}
+	return nil
+}

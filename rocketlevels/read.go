@@ -1,0 +1,117 @@
+package rocketlevels
+
+import (
+	"context"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
+)
+
+const (
+	// pullWait is how long a broker holds a pull at the end of a message queue.
+	pullWait = 20 * time.Second
+	// secondLook is when a held pull is checked. A broker misses a message that comes
+	// just as it begins to hold one, and then takes up to five seconds to notice.
+	secondLook = 300 * time.Millisecond
+
+	// A busy worker takes some tasks all the same, after this long and at most at this
+	// many bytes a second from each message queue. See awaitRoom.
+	surplusPause = time.Second
+	surplusRate  = 16 << 10
+)
+
+// read pulls from an offset until ctx ends, and then returns nil.
+func (a *assignment) read(ctx context.Context, offset int64, isNew bool) error {
+	var last remoting.Batch
+	for {
+		batch, err := a.readSome(ctx, offset, isNew, last)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case remoting.Is(err, remoting.Busy):
+			_ = retry.Sleep(ctx, savePace) // the next turn checks ctx
+		case err != nil:
+			return err
+		default:
+			offset, last = batch.Next, batch
+		}
+	}
+}
+
+func (a *assignment) readSome(ctx context.Context, offset int64, isNew bool, last remoting.Batch) (remoting.Batch, error) {
+	limit := a.awaitRoom(ctx, last)
+	batch, err := a.pull(ctx, remoting.Pull{Group: a.group, Queue: a.place.Queue, Offset: offset, Limit: limit})
+	switch {
+	case err != nil:
+		return batch, err
+	case batch.Moved && offset > batch.End:
+		// The broker's correction would skip all that a new topic has been sent. An old
+		// one has lost its end, as in a power cut, and must not be run again whole.
+		if err := a.checkMark(); err != nil {
+			return batch, err
+		}
+		if isNew {
+			batch.Next = batch.First
+		}
+	case batch.Moved && offset > 0 && offset < batch.First:
+		a.broker.config.Logger.Error("tarry: the broker has deleted messages that no worker had read",
+			"queue", a.queue, "broker", a.name, "messages", batch.First-offset)
+	}
+	arrivals := make([]arrival, len(batch.Messages))
+	for i, m := range batch.Messages {
+		if arrivals[i], err = a.unpack(ctx, m); err != nil {
+			return batch, err
+		}
+	}
+	a.accept(a.ledger.open(a.cursor, arrivals, batch.Next, a.broker.planner.hold()))
+	return batch, nil
+}
+
+// awaitRoom returns how many messages to ask for, once the worker can soon start more
+// tasks.
+//
+// Nobody else reads this message queue, so a worker that stays busy goes on slowly.
+// The engine gives back what it cannot start, and that reaches the other workers, or
+// at least escapes the broker's deletion of old messages.
+func (a *assignment) awaitRoom(ctx context.Context, last remoting.Batch) int {
+	if a.ledger.awaitRoom(ctx) != nil {
+		return 0
+	}
+	size, oldest := 0, time.Time{}
+	for _, m := range last.Messages {
+		size, oldest = size+len(m.Body), m.StoredAt
+	}
+	for ctx.Err() == nil {
+		patient, cancel := context.WithTimeout(ctx, max(surplusPause, time.Duration(size)*time.Second/surplusRate))
+		room, err := a.AwaitRoom(patient, a.load)
+		if cancel(); err == nil {
+			return min(room, pullLimit)
+		}
+		if a.members.Load() > 1 || time.Since(oldest) > a.broker.renewalAge() {
+			break
+		}
+	}
+	return pullLimit
+}
+
+// pull waits for messages, or for the broker to tire of waiting.
+func (a *assignment) pull(ctx context.Context, p remoting.Pull) (remoting.Batch, error) {
+	held, cancel := context.WithCancel(ctx)
+	defer cancel()
+	look := time.AfterFunc(secondLook, func() {
+		peek := p
+		peek.Limit = 1
+		if batch, err := a.conn.Pull(held, peek); err == nil && batch.Next != p.Offset {
+			cancel()
+		}
+	})
+	defer look.Stop()
+	waiting := p
+	waiting.Wait = pullWait
+	batch, err := a.conn.Pull(held, waiting)
+	if err != nil && held.Err() != nil {
+		return a.conn.Pull(ctx, p)
+	}
+	return batch, err
+}

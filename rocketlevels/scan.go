@@ -1,0 +1,78 @@
+package rocketlevels
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
+)
+
+const (
+	// pullLimit is the most messages that a broker gives at once.
+	pullLimit = 32
+	// searchLimit is how many messages one pull looks through for a tag. The broker
+	// does that in its index, without reading them.
+	searchLimit = 20_000
+	// theEnd is an offset that no message queue reaches.
+	theEnd = math.MaxInt64
+)
+
+// scan shows visit the messages from a pull's offset, until it returns false or
+// there are no more before end. It returns the offset from which to go on.
+func scan(ctx context.Context, conn *remoting.Conn, pull remoting.Pull, end int64, visit func(remoting.Stored) bool) (int64, error) {
+	if pull.Limit = pullLimit; pull.Tag != "" {
+		pull.Limit = searchLimit
+	}
+	for pull.Offset < end {
+		batch, err := conn.Pull(ctx, pull)
+		if err != nil {
+			return pull.Offset, err
+		}
+		for _, m := range batch.Messages {
+			if m.Offset >= end {
+				return end, nil
+			}
+			if !visit(m) {
+				return m.Offset + 1, nil
+			}
+		}
+		if batch.Next <= pull.Offset {
+			break
+		}
+		pull.Offset, end = min(batch.Next, end), min(end, batch.End)
+	}
+	return pull.Offset, nil
+}
+
+// peek asks for at most one message, and does not wait for it.
+func (b *broker) peek(ctx context.Context, group string, p place, offset int64) (remoting.Batch, error) {
+	conn, err := b.connTo(ctx, p)
+	if err != nil {
+		return remoting.Batch{}, err
+	}
+	batch, err := conn.Pull(ctx, remoting.Pull{Group: group, Queue: p.Queue, Offset: offset, Limit: 1})
+	return batch, b.explainRefusal(group, err)
+}
+
+func (b *broker) connTo(ctx context.Context, p place) (*remoting.Conn, error) {
+	if p.master == "" {
+		return nil, fmt.Errorf("the master of %s is away", p.Broker)
+	}
+	return b.hosts.conn(ctx, p.master)
+}
+
+// explainRefusal makes an ErrInvalid of what only an operator can mend.
+func (b *broker) explainRefusal(group string, err error) error {
+	switch {
+	case errors.Is(err, backend.ErrInvalid):
+	case remoting.Is(err, remoting.NoPermission):
+		return fmt.Errorf("%w credentials: the user needs Sub on Topic:%s* and Group:%[2]s*: %w", backend.ErrInvalid, b.prefix, err)
+	case remoting.Is(err, remoting.NoGroup):
+		return fmt.Errorf("%w group: %s does not exist, and the brokers have autoCreateSubscriptionGroup off; run: %s",
+			backend.ErrInvalid, group, b.createGroupCommand(group))
+	}
+	return err
+}
