@@ -129,6 +129,7 @@ func (a *assignment) handOver() error {
 	if err := a.conn.Err(); err != nil {
 		return err
 	}
+	a.giveBack()
 	a.ledger.leave(a.cursor)
 	signal(a.urgent)
 	impatience := time.NewTimer(handoverWait)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,8 +16,11 @@ import (
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
-// closeWait is how long Close lets the last messages and offsets take.
-const closeWait = 3 * time.Second
+const (
+	// closeWait is how long Close lets the last messages and offsets take.
+	closeWait   = 3 * time.Second
+	reportPause = 30 * time.Second
+)
 
 // A consumer is a member of a queue's consumer group. It has a session with each
 // master, and in that an assignment for each message queue that is its turn to read.
@@ -33,6 +37,7 @@ type consumer struct {
 	forwards *batch.Queue[*entry]
 	urgent   chan struct{} // asks for a review of the ledger
 	leads    atomic.Int64  // positive while it has the topic's first message queue
+	reported sync.Map      // when each activity's fault was last logged
 
 	life            context.Context // ends when Close has waited long enough
 	stopTaking, end context.CancelFunc
@@ -89,9 +94,18 @@ func (b *broker) prepare(ctx context.Context, topic, group string) ([]remoting.P
 	return parts, nil
 }
 
-// report has the engine log a fault.
+// report logs a fault, at most once in a while for each activity. To return it from
+// Fetch would make the engine pause, and so delay the tasks of healthy brokers.
 func (c *consumer) report(doing string, err error) {
-	c.Report(describe(doing, c.broker.explainRefusal(c.group, err)))
+	if last, ok := c.reported.Load(doing); ok && time.Since(last.(time.Time)) < reportPause {
+		return
+	}
+	c.reported.Store(doing, time.Now())
+	level, message := slog.LevelWarn, "tarry: a call to RocketMQ failed; retrying"
+	if err = c.broker.explainRefusal(c.group, err); errors.Is(err, backend.ErrInvalid) {
+		level, message = slog.LevelError, "tarry: RocketMQ refuses a call, and will until the cause is mended"
+	}
+	c.broker.config.Logger.Log(c.life, level, message, "queue", c.queue, "error", describe(doing, err))
 }
 
 // accept passes on tasks that have been pulled.
@@ -105,13 +119,21 @@ func (c *consumer) accept(entries []*entry) {
 	}
 }
 
-// forward sends tasks on their next hop, for as long as they are this worker's.
+// giveBack sends again the claims that the engine has not fetched. It never will, if
+// the worker is stopping.
+func (c *consumer) giveBack() {
+	for _, release := range c.Evict(0) {
+		if e := c.ledger.find(release.Token); e != nil {
+			c.forwards.Add(e)
+		}
+	}
+}
+
+// forward sends tasks on, for as long as they are this worker's.
 func (c *consumer) forward(entries []*entry) {
 	retry.Each(c.life, entries, func(left []*entry) []error {
-		return c.resend(c.life, left, func(i int) letter { return left[i].nextHop() })
-	}, func(err error) {
-		c.broker.config.Logger.Warn("tarry: a hop failed; retrying", "queue", c.queue, "error", err)
-	})
+		return c.resend(c.life, left, func(i int) letter { return left[i].onward() })
+	}, func(err error) { c.report("send tasks on", err) })
 }
 
 // resend finishes each entry that is still open once the broker has its letter.
@@ -175,7 +197,7 @@ func (c *consumer) Close() error {
 	c.taking.Wait()
 	c.forwards.Wait()
 	left := c.ledger.claims()
-	c.resend(c.life, left, func(i int) letter { return left[i].nextTurn(left[i].record) }) // each has a copy to fall back on
+	c.resend(c.life, left, func(i int) letter { return left[i].onward() }) // each has a copy to fall back on
 	close(c.closing)
 	c.copying.Wait()
 	return nil

@@ -72,7 +72,11 @@ func (e *entry) nextTurn(r backend.Record) letter {
 	return letter{Leg: leg, queue: e.record.Queue, due: r.At}
 }
 
-func (e *entry) nextHop() letter {
+// onward returns a letter for the next hop, or one that gives a claim back.
+func (e *entry) onward() letter {
+	if e.final {
+		return e.nextTurn(e.record)
+	}
 	l := letter{Leg: e.Leg, queue: e.record.Queue, due: e.record.At}
 	l.Hop++
 	return l

@@ -13,8 +13,13 @@ import (
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
-// routeAge is how long a route is used before it is looked up again.
-const routeAge = 5 * time.Second
+const (
+	// routeAge is how long a route is used before it is looked up again.
+	routeAge = 5 * time.Second
+	// staleAge is when that is worth waiting for. A broker takes messages even after
+	// it has been made read-only, and may be about to go for good.
+	staleAge = 30 * time.Second
+)
 
 // A place is a message queue, and where its master is: "" while that is away.
 type place struct {
@@ -59,22 +64,24 @@ type route struct {
 	asked  time.Time // guarded by the mutex of routes
 }
 
-// placesFor returns where a topic can be written, and has it created if need be. It
-// waits for a name server only the first time, or after forgetRoute.
+// placesFor returns where a topic can be written, and has it created if need be.
 func (b *broker) placesFor(ctx context.Context, topic string) ([]place, error) {
 	b.routes.mu.Lock()
 	r := b.routes.byTopic[topic]
 	switch {
 	case r == nil || isClosed(r.ready) && r.err != nil:
-		r = &route{ready: make(chan struct{}), asked: time.Now()}
-		b.routes.byTopic[topic] = r
-		b.hosts.background(func(ctx context.Context) {
-			defer close(r.ready)
-			r.places, r.err = b.findOrCreate(ctx, topic)
+		r = b.replaceRoute(topic, func(ctx context.Context) ([]place, error) { return b.findOrCreate(ctx, topic) })
+	case !isClosed(r.ready):
+	case time.Since(r.asked) > staleAge:
+		old := r.places
+		r = b.replaceRoute(topic, func(ctx context.Context) ([]place, error) {
+			ctx, cancel := context.WithTimeout(ctx, slowAnswer)
+			defer cancel()
+			return b.findOrKeep(ctx, topic, old)
 		})
 	case time.Since(r.asked) > routeAge:
 		r.asked = time.Now()
-		b.hosts.background(func(ctx context.Context) { b.refreshRoute(ctx, topic) })
+		b.hosts.background(func(ctx context.Context) { b.refreshRoute(ctx, topic, r) })
 	}
 	b.routes.mu.Unlock()
 	select {
@@ -87,18 +94,34 @@ func (b *broker) placesFor(ctx context.Context, topic string) ([]place, error) {
 	}
 }
 
-// refreshRoute keeps the old route if no name server knows better.
-func (b *broker) refreshRoute(ctx context.Context, topic string) {
-	parts, err := b.names.route(ctx, topic)
-	if err != nil || len(parts) == 0 {
-		return
-	}
+// replaceRoute has callers wait for find. It is called with the mutex of routes held.
+func (b *broker) replaceRoute(topic string, find func(context.Context) ([]place, error)) *route {
 	r := &route{ready: make(chan struct{}), asked: time.Now()}
-	r.places, r.err = needWritable(topic, parts)
-	close(r.ready)
+	b.routes.byTopic[topic] = r
+	b.hosts.background(func(ctx context.Context) {
+		defer close(r.ready)
+		r.places, r.err = find(ctx)
+	})
+	return r
+}
+
+// refreshRoute lets callers go on with the old route meanwhile.
+func (b *broker) refreshRoute(ctx context.Context, topic string, old *route) {
+	r := &route{ready: old.ready, asked: time.Now()}
+	r.places, r.err = b.findOrKeep(ctx, topic, old.places)
 	b.routes.mu.Lock()
 	defer b.routes.mu.Unlock()
-	b.routes.byTopic[topic] = r
+	if b.routes.byTopic[topic] == old {
+		b.routes.byTopic[topic] = r
+	}
+}
+
+// findOrKeep returns the old places if no name server knows better.
+func (b *broker) findOrKeep(ctx context.Context, topic string, old []place) ([]place, error) {
+	if parts, err := b.names.route(ctx, topic); err == nil && len(parts) > 0 {
+		return needWritable(topic, parts)
+	}
+	return old, nil
 }
 
 func (b *broker) forgetRoute(topic string) {

@@ -60,7 +60,7 @@ func (c *consumer) followRoute(ctx context.Context, parts []remoting.Part) {
 			return
 		}
 		switch fresh, err := c.broker.names.route(ctx, c.topic); {
-		case err != nil:
+		case err != nil && ctx.Err() == nil:
 			c.report("find "+c.topic, err)
 		case len(fresh) > 0:
 			parts = fresh
@@ -100,9 +100,7 @@ func (s *session) serve(ctx context.Context) {
 		if time.Since(began) > 2*retry.CallTimeout {
 			failures = 1
 		}
-		if failures&(failures-1) == 0 { // each report also pauses the engine's fetching
-			s.report("consume from "+s.name, err)
-		}
+		s.report("consume from "+s.name, err)
 		if retry.Outage.Wait(ctx, failures) != nil {
 			return
 		}

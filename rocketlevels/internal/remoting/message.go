@@ -145,7 +145,7 @@ func (q Queue) fields(group string, more fields) fields {
 // share data's memory.
 func decodeMessages(data []byte) (messages []Stored, err error) {
 	const (
-		longTopicMagic                      = 0xdaa320ab
+		longTopicMagic          = 0xdaa320ab
 		bornOnIPv6, storeOnIPv6 = 1 << 4, 1 << 5
 	)
 	for all := (reader{rest: data}); len(all.rest) > 0; {
