@@ -71,11 +71,20 @@ func suspects(incidents []*incident, r repeat, isBroker bool) []*incident {
 // blame charges each repeat to its first suspect whose bound has room, or else to
 // the likeliest. It returns the IDs that each incident has repeated.
 func blame(incidents []*incident, bounds map[*incident]int, repeats []repeat, isBroker bool) map[*incident][]string {
+	type charge struct {
+		id       string
+		possible []*incident
+	}
+	charges := make([]charge, len(repeats))
+	for i, r := range repeats {
+		charges[i] = charge{r.start.ID, suspects(incidents, r, isBroker)}
+	}
+	// Those with a choice go last, or they could fill the only bound that another has.
+	slices.SortStableFunc(charges, func(a, b charge) int { return len(a.possible) - len(b.possible) })
 	blamed := map[*incident][]string{}
-	for _, r := range repeats {
-		possible := suspects(incidents, r, isBroker)
-		cause := possible[max(0, slices.IndexFunc(possible, func(in *incident) bool { return len(blamed[in]) < bounds[in] }))]
-		blamed[cause] = append(blamed[cause], r.start.ID)
+	for _, c := range charges {
+		cause := c.possible[max(0, slices.IndexFunc(c.possible, func(in *incident) bool { return len(blamed[in]) < bounds[in] }))]
+		blamed[cause] = append(blamed[cause], c.id)
 	}
 	return blamed
 }

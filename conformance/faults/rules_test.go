@@ -166,6 +166,18 @@ func TestABrokersCopiesCannotBeToldApart(t *testing.T) {
 	}
 }
 
+func TestARepeatWithOneSuspectIsNotCrowdedOut(t *testing.T) {
+	kill := &incident{name: "kill", began: at(20), mended: at(20)}
+	crash := &incident{name: "crash", began: at(22), mended: at(30)}
+	between := func(first, second int) repeat {
+		return repeat{asked: at(first), previous: step(started, 1, first, nil), start: step(started, 1, second, nil)}
+	}
+	blamed := blame([]*incident{kill, crash}, map[*incident]int{kill: 1, crash: 1}, []repeat{between(19, 31), between(19, 21)}, true)
+	if len(blamed[kill]) != 1 || len(blamed[crash]) != 1 {
+		t.Errorf("the kill has %d repeats and the crash %d, want one each", len(blamed[kill]), len(blamed[crash]))
+	}
+}
+
 func TestADeployInterruptsNoHandler(t *testing.T) {
 	events := []event{step(scheduled, 1, 0, nil), step(started, 1, 13, nil), step(interrupted, 1, 14, nil), step(ended, 1, 15, nil)}
 	for quiet, violations := range map[bool]int{false: 0, true: 1} {
