@@ -22,39 +22,54 @@ type unparker struct {
 }
 
 func (u *unparker) run(ctx context.Context) {
-	retry.Outage.Supervise(ctx, func() error {
-		return whileStarting(ctx, func() error {
-			return u.withConnection(ctx, func(conn *amqp.Connection) error { return u.serve(ctx, conn) })
-		})
-	}, func(err error) { u.config.Logger.Warn("tarry: cannot look for parked tasks", "error", err) })
+	retry.Outage.Supervise(ctx, func() error { return whileStarting(ctx, func() error { return u.serve(ctx) }) },
+		func(err error) { u.config.Logger.Warn("tarry: cannot look for parked tasks", "error", err) })
 }
 
-func (u *unparker) serve(ctx context.Context, conn *amqp.Connection) error {
-	if err := u.declareMissing(conn, (*declarer).base); err != nil {
+func (u *unparker) serve(ctx context.Context) error {
+	conn, err := u.dial(ctx)
+	if err != nil {
 		return err
+	}
+	defer hangUp(conn)
+	var messages <-chan amqp.Delivery
+	closed := conn.NotifyClose(make(chan *amqp.Error, 1))
+	if err := closingOnCancel(ctx, conn, func() (err error) {
+		messages, err = u.subscribe(conn)
+		return err
+	}); err != nil {
+		return err
+	}
+	// A batch that was cut off between its sending and its acknowledgement would repeat.
+	finishing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, cancel) })()
+	for err == nil && ctx.Err() == nil {
+		select {
+		case <-ctx.Done():
+		case first, open := <-messages:
+			switch {
+			case open:
+				err = u.unpark(finishing, gather(first, messages))
+			case conn.IsClosed():
+				err = closeError(<-closed)
+			default:
+				err = errCancelled
+			}
+		}
+	}
+	return err
+}
+
+func (u *unparker) subscribe(conn *amqp.Connection) (<-chan amqp.Delivery, error) {
+	if err := u.declareMissing(conn, (*declarer).base); err != nil {
+		return nil, err
 	}
 	ch, err := conn.Channel()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	closed := ch.NotifyClose(make(chan *amqp.Error, 1))
-	messages, err := u.consumeForLong(conn, ch, u.name("parked"), "", unparkBatch)
-	if err != nil {
-		return err
-	}
-	for first := range messages {
-		batch := gather(first, messages)
-		if err := u.unpark(ctx, batch); err != nil {
-			return err
-		}
-		if err := batch[len(batch)-1].Ack(true); err != nil {
-			return err
-		}
-	}
-	if !ch.IsClosed() {
-		return errCancelled
-	}
-	return closeError(<-closed)
+	return u.consumeForLong(conn, ch, u.name("parked"), "tarry", unparkBatch)
 }
 
 // gather returns first and the messages that follow close behind it.
@@ -96,11 +111,14 @@ func (u *unparker) unpark(ctx context.Context, batch []amqp.Delivery) error {
 			refused = append(refused, letters[i])
 		}
 	}
-	if refused == nil {
-		return nil
+	if refused != nil {
+		_ = retry.Sleep(ctx, time.Second) // Each checks ctx
+		retry.Each(ctx, refused, func(left []letter) []error { return u.publisher.send(ctx, left) }, func(error) {})
 	}
-	retry.Each(ctx, refused, func(left []letter) []error { return u.publisher.send(ctx, left) }, func(error) {})
-	return retry.Sleep(ctx, time.Second)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	return batch[len(batch)-1].Ack(true)
 }
 
 // warn logs at most once a minute.

@@ -2,12 +2,14 @@ package rabbitdlx
 
 import (
 	"errors"
+	"strconv"
 	"testing"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
@@ -83,4 +85,36 @@ func TestParkedTaskThatIsRefusedHoldsUpNoOther(t *testing.T) {
 		return errors.Join(err, ch.Publish(f.name("parked"), "default", false, false, amqp.Publishing{MessageId: "behind"}))
 	})
 	tarrytest.Work(t, tarrytest.Open(t, f.url), "", nil).Await("behind", 1)
+}
+
+func TestParkedTasksAreNotRepeatedByAProcessThatCloses(t *testing.T) {
+	t.Parallel()
+	const count = 3000
+	f := newFixture(t)
+	letters := make([]letter, count)
+	for i := range letters {
+		letters[i] = letter{queue: "default", parked: true, Publishing: amqp.Publishing{MessageId: strconv.Itoa(i)}}
+	}
+	tarrytest.Must(t, errors.Join(f.publisher.send(t.Context(), letters)...))
+	ready := func(queue string) (n int) {
+		tarrytest.Must(t, f.declare(f.conn, func(d *declarer) {
+			if d.exists(queue) {
+				n = d.count(queue)
+			}
+		}))
+		return n
+	}
+	for range 5 {
+		b := openBroker(t, f.url, backend.Config{})
+		before := ready(f.name("queue", "default"))
+		c, err := b.Consume(t.Context(), "other")
+		tarrytest.Must(t, errors.Join(err, c.Close()))
+		tarrytest.Eventually(t, "tasks to move", func() bool { return ready(f.name("queue", "default")) >= min(before+1, count) })
+		tarrytest.Must(t, b.Close())
+	}
+	tasks := make([]tarry.Task, count)
+	for i := range tasks {
+		tasks[i].ID = strconv.Itoa(i)
+	}
+	tarrytest.ExpectOnce(t, tasks, tarrytest.Work(t, tarrytest.Open(t, f.url), "", nil))
 }
