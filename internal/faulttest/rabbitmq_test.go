@@ -18,8 +18,6 @@ func TestRabbitMQ(t *testing.T) {
 		}
 	}
 	p, url := proxy.Before(t, s.vars["RABBITMQ"])
-	// On a busy broker, a graceful stop has been seen to repeat a few dozen tasks.
-	exceeds := []string{"a rolling restart"}
-	run(t, faults.Config{URL: url, CountsCrashes: true, KnownToExceed: exceeds, Faults: append(s.faults("rabbitmq", p),
+	run(t, faults.Config{URL: url, CountsCrashes: true, Faults: append(s.faults("rabbitmq", p),
 		faults.Fault{Name: "disk full", Begin: limit("1000000GB"), End: limit("50MB"), Refuses: true})})
 }

@@ -11,6 +11,7 @@ prepare_rabbitmq() {
 		sed -i "s|=/usr/lib/erlang|=$root|" "$root/bin/erl"
 	fi
 	echo '[rabbitmq_management].' >enabled_plugins
+	# The one setting that docs/rabbitdlx.md asks for.
 	echo '[{rabbit, [{dead_letter_worker_publisher_confirm_timeout, 5000}]}].' >advanced.config
 	cat >definitions.json <<END
 {"vhosts": [{"name": "/"}, {"name": "shop/eu"}],
