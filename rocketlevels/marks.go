@@ -100,10 +100,11 @@ func (s *session) clearMark(ctx context.Context, conn *remoting.Conn, q remoting
 	return conn.SaveOffset(s.life, s.group, markQueue(q), noMark)
 }
 
-// clearMarks frees what the member's last connection left marked.
-func (s *session) clearMarks(ctx context.Context, conn *remoting.Conn) error {
+// clearMarks frees the message queues that the member has marked and does not own, as
+// it may have on a connection that has since broken.
+func (s *session) clearMarks(ctx context.Context, conn *remoting.Conn, assignments map[int]*assignment) error {
 	for _, p := range *s.places.Load() {
-		if p.Broker == s.name {
+		if a := assignments[p.ID]; p.Broker == s.name && (a == nil || isClosed(a.done)) {
 			if err := s.clearMark(ctx, conn, p.Queue); err != nil {
 				return err
 			}

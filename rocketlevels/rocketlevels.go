@@ -105,7 +105,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	b.routes.byTopic, b.deadLogs.byQueue = map[string]*route{}, map[string]*cachedLog{}
 	b.names = &nameServers{hosts: b.hosts, addresses: slices.Clone(config.NameServers)}
 	// Any answer from a name server will do. Brokers are met topic by topic.
-	if _, err := b.names.brokers(ctx); err != nil {
+	if _, err := b.names.route(ctx, remoting.TemplateTopic); err != nil {
 		return nil, errors.Join(describe("connect", err), b.Close())
 	}
 	return b, nil

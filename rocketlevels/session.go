@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,72 +20,15 @@ const (
 	heartbeatPace = 30 * time.Second
 )
 
-// followRoute keeps a session with each of the topic's masters until ctx ends.
-func (c *consumer) followRoute(ctx context.Context, parts []remoting.Part) {
-	var running sync.WaitGroup
-	defer running.Wait()
-	sessions := map[string]*session{}
-	for ctx.Err() == nil {
-		// A name server that has just started learns of brokers one by one.
-		for name, s := range sessions {
-			if s.connected.Load() && !slices.ContainsFunc(parts, func(p remoting.Part) bool { return p.Name == name }) {
-				parts = append(parts, s.part)
-			}
-		}
-		slices.SortFunc(parts, func(a, b remoting.Part) int { return cmp.Compare(a.Name, b.Name) })
-		for name, s := range sessions {
-			i := slices.IndexFunc(parts, func(p remoting.Part) bool { return p.Name == name })
-			if i < 0 || cmp.Or(parts[i].Master(), s.address) != s.address {
-				s.stop()
-				delete(sessions, name)
-			}
-		}
-		places := readable(c.topic, parts)
-		for _, part := range parts {
-			s := sessions[part.Name]
-			if s == nil && part.Master() != "" {
-				s = &session{consumer: c, name: part.Name, address: part.Master(), rerouted: make(chan struct{}, 1)}
-				s.places.Store(&places)
-				var serving context.Context
-				serving, s.stop = context.WithCancel(ctx)
-				sessions[part.Name] = s
-				running.Go(func() { s.serve(serving) })
-			}
-			if s != nil {
-				s.reroute(part, places)
-			}
-		}
-		if retry.Sleep(ctx, rollCall) != nil {
-			return
-		}
-		switch fresh, err := c.broker.names.route(ctx, c.topic); {
-		case err != nil && ctx.Err() == nil:
-			c.report("find "+c.topic, err)
-		case len(fresh) > 0:
-			parts = fresh
-		}
-	}
-}
-
 // A session is a consumer's membership on one master. Each master has its own list of
 // members, and that decides about its message queues alone, so its faults touch no other.
 type session struct {
 	*consumer
 	name, address string
-	stop          context.CancelFunc
-	part          remoting.Part // belongs to followRoute
 
-	places    atomic.Pointer[[]place] // on every broker
-	rerouted  chan struct{}
-	connected atomic.Bool
-	members   atomic.Int64
-}
-
-func (s *session) reroute(part remoting.Part, places []place) {
-	s.part = part
-	if !slices.Equal(*s.places.Swap(&places), places) {
-		signal(s.rerouted)
-	}
+	places   atomic.Pointer[[]place] // on every broker
+	rerouted chan struct{}
+	members  atomic.Int64 // in the group, or none while there is no connection
 }
 
 // serve connects again after every fault, until ctx ends.
@@ -115,7 +57,7 @@ func (s *session) attend(ctx context.Context) error {
 		return err
 	}
 	defer conn.Close()
-	defer s.connected.Store(false)
+	defer s.members.Store(0)
 	defer context.AfterFunc(s.life, conn.Close)()
 	ctx, fail := context.WithCancelCause(ctx)
 	assignments := map[int]*assignment{}
@@ -129,9 +71,11 @@ func (s *session) attend(ctx context.Context) error {
 	ticker := time.NewTicker(rollCall)
 	defer ticker.Stop()
 	for joined := (time.Time{}); ; {
-		members, err := s.callRoll(ctx, conn, &joined)
-		if err == nil && !s.connected.Swap(true) {
-			err = s.clearMarks(ctx, conn)
+		members, err := conn.Members(ctx, s.group)
+		if err == nil && (!slices.Contains(members, s.member) || time.Since(joined) >= heartbeatPace) {
+			if members, err = s.join(ctx, conn); err == nil {
+				joined, err = time.Now(), s.clearMarks(ctx, conn, assignments)
+			}
 		}
 		if err != nil {
 			return cmp.Or(context.Cause(ctx), err)
@@ -160,24 +104,19 @@ func (s *session) attend(ctx context.Context) error {
 	}
 }
 
-// callRoll returns the group's members, and joins them if need be.
+// join sends a heartbeat, and returns the group's members.
 //
 // A broker that handles a heartbeat after its connection has ended lists the member
 // for two more minutes. So one is sent only just after an answer, and is always awaited.
-func (s *session) callRoll(ctx context.Context, conn *remoting.Conn, joined *time.Time) ([]string, error) {
-	members, err := conn.Members(ctx, s.group)
-	if err != nil || slices.Contains(members, s.member) && time.Since(*joined) < heartbeatPace {
-		return members, err
-	}
+func (s *session) join(ctx context.Context, conn *remoting.Conn) ([]string, error) {
 	if err := conn.Join(s.life, s.group, s.member, s.topic); err != nil {
 		return nil, err
 	}
-	*joined = time.Now()
-	if members, err = conn.Members(ctx, s.group); err != nil || slices.Contains(members, s.member) {
+	if members, err := conn.Members(ctx, s.group); err != nil || slices.Contains(members, s.member) {
 		return members, err
 	}
 	// A pull says why.
-	_, err = s.broker.peek(ctx, s.group, s.place(0), 0)
+	_, err := s.broker.peek(ctx, s.group, s.place(0), 0)
 	return nil, cmp.Or(err, errors.New("the broker does not list the worker"))
 }
 
