@@ -7,7 +7,9 @@ rocketmq_process() {
 	mkdir "$process"
 	printf '%s\n' bindAddress=127.0.0.1 "${@:4}" >"$process/settings.conf"
 	for module in sun.nio.ch java.nio java.lang jdk.internal.ref; do opens+=(--add-opens "java.base/$module=ALL-UNNAMED"); done
+	# Making a certificate at each start would take seconds.
 	launch "$process" java "-Xmx$heap" -XX:+UseSerialGC -XX:TieredStopAtLevel=1 "${opens[@]}" -Djava.net.preferIPv4Stack=true \
+		-Dtls.server.mode=disabled \
 		-Duser.home="$dir/$process" -Drocketmq.home.dir="$dir/$process" -cp "$dir/classes:$jars/*" "$class" -c "$process/settings.conf"
 }
 
@@ -33,9 +35,7 @@ start_rocketmq_cluster() {
 		addresses+=("127.0.0.1:$port")
 		port=$((port + 4))
 	done
-	write_mqadmin
 	for process in "${brokers[@]}"; do await grep -q 'boot success' "$process.log"; done
 	publish ROCKETMQ_CLUSTER "rocketmq://127.0.0.1:$first"
 	publish ROCKETMQ_CLUSTER_BROKERS "$(IFS=, && echo "${addresses[*]}")"
-	publish ROCKETMQ_CLUSTER_MQADMIN "$dir/mqadmin"
 }
