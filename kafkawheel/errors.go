@@ -48,7 +48,8 @@ func isMisconfigured(err error) bool {
 	switch code {
 	case kafka.SASLAuthenticationFailed, kafka.UnsupportedSASLMechanism, kafka.IllegalSASLState,
 		kafka.TopicAuthorizationFailed, kafka.GroupAuthorizationFailed, kafka.ClusterAuthorizationFailed,
-		kafka.InvalidReplicationFactor, kafka.PolicyViolation, kafka.InvalidSessionTimeout:
+		kafka.InvalidReplicationFactor, kafka.PolicyViolation, kafka.InvalidSessionTimeout,
+		kafka.MessageSizeTooLarge, kafka.RecordListTooLarge:
 		return true
 	}
 	return errors.Is(err, backend.ErrInvalid)

@@ -67,3 +67,12 @@ func TestTombstonesLastAsLongAsKafkasDefault(t *testing.T) {
 		t.Errorf("tombstones last %v (%v)", tasks.tombstoneLife, err)
 	}
 }
+
+func TestTaskThatIsTooLargeForItsTopicIsRefusedAlone(t *testing.T) {
+	f := newFixture(t, 1)
+	f.configure("max.message.bytes", "10000")
+	_, err := tarrytest.Open(t, f.url).ScheduleBatch(t.Context(), []tarry.Task{{}, {Payload: make([]byte, 20_000)}, {}})
+	if failed, ok := errors.AsType[*tarry.BatchError](err); !ok || failed.Errs[0] != nil || !errors.Is(failed.Errs[1], tarry.ErrInvalid) || failed.Errs[2] != nil {
+		t.Errorf("got %v, want ErrInvalid for the second task alone", err)
+	}
+}
