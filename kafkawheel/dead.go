@@ -8,7 +8,6 @@ import (
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
@@ -23,16 +22,10 @@ type stored struct {
 	message
 }
 
-// listedKey has the offset too, so that a walk can go on from a task that is gone.
-func listedKey(m stored) string {
-	return base64.RawURLEncoding.EncodeToString(m.key) + "." + strconv.FormatInt(m.offset, 10)
-}
-
 func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {
 	below := int64(math.MaxInt64)
 	if after != "" {
-		_, place, _ := strings.Cut(after, ".")
-		offset, err := strconv.ParseUint(place, 10, 63)
+		offset, err := strconv.ParseUint(after, 10, 63)
 		if err != nil {
 			return nil, fmt.Errorf("%w After: it is not from a page of this backend's dead tasks", backend.ErrInvalid)
 		}
@@ -56,7 +49,10 @@ func (c *cluster) ListDead(ctx context.Context, queue, after string, limit int) 
 	for i, m := range found {
 		dead, deadErr := codec.DecodeDead(m.value)
 		record, err := decode(queue, message{m.key, dead.Record})
-		records[i] = backend.DeadRecord{Record: record, Key: listedKey(m), Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)}
+		records[i] = backend.DeadRecord{
+			Record: record, Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err),
+			Key: base64.RawURLEncoding.EncodeToString(m.key), Cursor: strconv.FormatInt(m.offset, 10),
+		}
 	}
 	return records, describe("list dead tasks", unlessNotFound(err))
 }
@@ -101,8 +97,7 @@ func (c *cluster) deadBelow(ctx context.Context, t topic, tail *tail, below int6
 
 func (c *cluster) Discard(ctx context.Context, queue string, keys []string) error {
 	var tombstones []message
-	for _, listed := range keys {
-		text, _, _ := strings.Cut(listed, ".")
+	for _, text := range keys {
 		if key, err := base64.RawURLEncoding.DecodeString(text); err == nil {
 			tombstones = append(tombstones, message{key: key})
 		}

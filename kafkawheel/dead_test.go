@@ -45,7 +45,7 @@ func walk(t testing.TB, limit int, next func() *cluster, each func([]backend.Dea
 			return ids
 		}
 		for _, r := range page {
-			ids, after = append(ids, r.ID), r.Key
+			ids, after = append(ids, r.ID), r.Cursor
 		}
 		if each(page); len(page) < limit {
 			slices.Reverse(ids)
@@ -105,7 +105,7 @@ func TestDeadTaskThatAnotherDiscardsIsLeftOutOfLaterPages(t *testing.T) {
 	f.bury(10, numbered(6)...)
 	all, err := f.ListDead(t.Context(), "default", "", 6)
 	tarrytest.Must(t, errors.Join(err, openCluster(t, f.url, backend.Config{}).Discard(t.Context(), "default", keysOf(all[2:5]))))
-	if page, err := f.ListDead(t.Context(), "default", all[1].Key, 6); !slices.Equal(keysOf(page), keysOf(all[5:])) {
+	if page, err := f.ListDead(t.Context(), "default", all[1].Cursor, 6); !slices.Equal(keysOf(page), keysOf(all[5:])) {
 		t.Errorf("the next page is %q (%v), want %q", keysOf(page), err, all[5].Key)
 	}
 	if _, err := f.ListDead(t.Context(), "default", "made up", 6); !errors.Is(err, backend.ErrInvalid) {
