@@ -9,5 +9,5 @@ import (
 func TestKafka(t *testing.T) {
 	t.Parallel()
 	s := startServer(t, "kafka")
-	run(t, faults.Config{URL: s.vars["KAFKA"], KnownToExceed: rebalances, Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
+	run(t, faults.Config{URL: s.vars["KAFKA"], Faults: s.faults("kafka", s.advertisedProxy(s.vars["KAFKA"]))})
 }
