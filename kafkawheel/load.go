@@ -5,6 +5,8 @@ import (
 	"container/heap"
 	"context"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -17,7 +19,8 @@ type errand struct {
 
 // load fetches payloads: those that are due first, and then those that soon are.
 func (p *partition) load(ctx context.Context) error {
-	var perOffset int64 // bytes, in the last page
+	const maxLanes = 4
+	var perOffset atomic.Int64 // bytes, in the last page
 	for {
 		e := p.nextErrand()
 		if len(e.wanted) == 0 {
@@ -30,19 +33,37 @@ func (p *partition) load(ctx context.Context) error {
 		}
 		slices.SortFunc(e.wanted, func(a, b timed) int { return cmp.Compare(a.offset, b.offset) })
 		e.wanted = slices.Compact(e.wanted) // or the second would seem to be gone from the log
-		for from := int64(0); len(e.wanted) > 0; {
-			from = max(from, e.wanted[0].offset)
-			fetched, err := p.consumer.cluster.fetch(ctx, p.topic, p.number, from, fetchSize(e.wanted, perOffset), time.Second)
-			if err != nil {
-				return err // they will be found missing when they are due
-			}
-			next, size, err := p.takeBodies(&e, fetched)
-			if err != nil {
-				return err
-			}
-			from, perOffset = next, size/max(next-from, 1)
+		// Scattered messages take a round trip each. Near ones may share a batch.
+		span := (e.wanted[len(e.wanted)-1].offset - e.wanted[0].offset) * perOffset.Load()
+		lanes := int(min(1+span/pageBytes, maxLanes))
+		errs := make([]error, lanes)
+		var fetching sync.WaitGroup
+		for i := range lanes {
+			part := e
+			part.wanted = e.wanted[i*len(e.wanted)/lanes : (i+1)*len(e.wanted)/lanes]
+			fetching.Go(func() { errs[i] = p.run(ctx, part, &perOffset) })
+		}
+		if fetching.Wait(); cmp.Or(errs...) != nil {
+			return cmp.Or(errs...) // the rest will be found missing when they are due
 		}
 	}
+}
+
+func (p *partition) run(ctx context.Context, e errand, perOffset *atomic.Int64) error {
+	for from := int64(0); len(e.wanted) > 0; {
+		from = max(from, e.wanted[0].offset)
+		fetched, err := p.consumer.cluster.fetch(ctx, p.topic, p.number, from, fetchSize(e.wanted, perOffset.Load()), time.Second)
+		if err != nil {
+			return err
+		}
+		next, size, err := p.takeBodies(&e, fetched)
+		if err != nil {
+			return err
+		}
+		perOffset.Store(size / max(next-from, 1))
+		from = next
+	}
+	return nil
 }
 
 // fetchSize reaches as far as the wanted messages are dense enough to be worth

@@ -120,7 +120,7 @@ func (c *change) size() int { return len(c.id) + len(c.value) }
 // arrange gives each change its partition and batch. A worker that lacks one payload
 // must fetch the whole batch, so tasks in no order are sorted and cut by due time.
 func arrange(t topic, changes []*change) {
-	const smallest, most, apart = 8 << 10, 8, time.Second
+	const smallest, most, apart = 4 << 10, 8, time.Second
 	byDue := func(a, b *change) int { return a.due.Compare(b.due) }
 	shuffled := !slices.IsSortedFunc(changes, byDue)
 	if shuffled {

@@ -33,7 +33,7 @@ func BenchmarkKafkaReplay(b *testing.B) {
 			s := tarrytest.Open(b, url)
 			fill(b, s, n)
 			last := tarrytest.ScheduleMany(b, s, 200, tarry.Task{ID: "last"})
-			plain := fetchAll(b, strings.TrimPrefix(server, "kafka://"), namespace+"-tasks-default")
+			plain := fetchAll(b, &kafka.Transport{}, strings.TrimPrefix(server, "kafka://"), namespace+"-tasks-default")
 
 			before, began := usage.LiveHeap(), time.Now()
 			w := tarrytest.Work(b, s, "", nil)
@@ -67,16 +67,12 @@ func BenchmarkKafkaRandomOrder(b *testing.B) {
 				})
 			}
 			storing.Wait()
+			b.ReportMetric(time.Until(from).Seconds(), "head-start-s")
 
-			var read atomic.Int64
-			counted, err := kafkawheel.New(b.Context(), kafkawheel.Config{
-				Config:  backend.Config{Namespace: namespace},
-				Brokers: []string{strings.TrimPrefix(tarrytest.Server(b, "kafka"), "kafka://")},
-				Dial: func(ctx context.Context, network, address string) (net.Conn, error) {
-					conn, err := new(net.Dialer).DialContext(ctx, network, address)
-					return countedConn{conn, &read}, err
-				},
-			})
+			var stored, read atomic.Int64
+			address := strings.TrimPrefix(tarrytest.Server(b, "kafka"), "kafka://")
+			fetchAll(b, &kafka.Transport{Dial: counting(&stored)}, address, namespace+"-tasks-default")
+			counted, err := kafkawheel.New(b.Context(), kafkawheel.Config{Config: backend.Config{Namespace: namespace}, Brokers: []string{address}, Dial: counting(&read)})
 			tarrytest.Must(b, err)
 			worker, before := tarrytest.New(b, counted), usage.LiveHeap()
 			ctx, stop := context.WithCancel(b.Context())
@@ -99,6 +95,7 @@ func BenchmarkKafkaRandomOrder(b *testing.B) {
 				peak = max(peak, usage.LiveHeap())
 			}
 			tarrytest.Must(b, <-ended)
+			b.ReportMetric(float64(read.Load())/float64(stored.Load()), "read/stored")
 			b.ReportMetric(float64(read.Load())/(count*size), "read/payloads")
 			b.ReportMetric((peak-before)/(1<<20), "heap-MiB")
 			b.ReportMetric(float64(late.Load()), "over-1s-late")
@@ -120,6 +117,14 @@ func storeAtRandom(ctx context.Context, s tarry.Scheduler, n, size int, from tim
 	return err
 }
 
+// counting returns a dialer whose connections add up the bytes that they read.
+func counting(read *atomic.Int64) func(ctx context.Context, network, address string) (net.Conn, error) {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return countedConn{conn, read}, err
+	}
+}
+
 type countedConn struct {
 	net.Conn
 	read *atomic.Int64
@@ -131,8 +136,7 @@ func (c countedConn) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func fetchAll(b *testing.B, address, topic string) time.Duration {
-	transport := &kafka.Transport{}
+func fetchAll(b *testing.B, transport *kafka.Transport, address, topic string) time.Duration {
 	defer transport.CloseIdleConnections()
 	client := &kafka.Client{Addr: kafka.TCP(address), Transport: transport}
 	fetchPartition := func(partition int) error {
