@@ -26,10 +26,6 @@ var (
 	seed = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
 )
 
-// rebalances are the faults that change who is in a consumer group. On RocketMQ and
-// Kafka, healthy workers then lose partitions, and what they had in flight repeats.
-var rebalances = []string{"workers joining", "a rolling restart", "kill -9 of a worker", "SIGSTOP of a worker past its lease"}
-
 func TestMain(m *testing.M) {
 	faults.ServeIfWorker()
 	os.Exit(m.Run())
