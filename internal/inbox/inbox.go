@@ -94,16 +94,6 @@ func (b *Inbox) room(load func() backend.Load) int {
 	return b.credit
 }
 
-// Waited returns how long the oldest claim has been in the inbox.
-func (b *Inbox) Waited() time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.claims) == 0 {
-		return 0
-	}
-	return time.Since(b.claims[0].Since)
-}
-
 // Evict removes the claims that have waited for age or longer, and returns the
 // outcomes that give them back.
 func (b *Inbox) Evict(age time.Duration) (releases []backend.Outcome) {

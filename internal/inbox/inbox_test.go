@@ -58,13 +58,6 @@ func TestInboxAgainstAModel(t *testing.T) {
 					_ = append(got, backend.Claim{}) // must not reach the claims that wait
 					queued, reported = queued[len(want):], nil
 				}
-				var waited time.Duration
-				if len(queued) > 0 {
-					waited = time.Since(queued[0].Since)
-				}
-				if got := b.Waited(); got != waited {
-					t.Fatalf("seed %d, step %d: Waited is %v, want %v", seed, step, got, waited)
-				}
 			}
 		})
 	}
