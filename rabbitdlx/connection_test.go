@@ -129,7 +129,7 @@ func TestProcessesStartTogetherQuietly(t *testing.T) {
 				}
 				defer s.Close()
 				ended.Go(func() {
-					if _, err := s.Schedule(ctx, tarry.Task{Delay: time.Second}); err != nil {
+					if _, err := s.Schedule(t.Context(), tarry.Task{Delay: time.Second}); err != nil {
 						t.Error(err)
 						ran.Done()
 					}

@@ -59,7 +59,8 @@ func lastDeath(headers amqp.Table) (death amqp.Table) {
 func (t topology) boundFor(m amqp.Delivery) (queue string, ok bool) {
 	death := lastDeath(m.Headers)
 	left, _ := death["queue"].(string)
-	if keys, _ := death["routing-keys"].([]any); len(keys) > 0 && strings.HasPrefix(left, t.name("wait", "")) {
+	keys, _ := death["routing-keys"].([]any)
+	if len(keys) > 0 && m.Exchange == t.name("due") && strings.HasPrefix(left, t.name("wait", "")) {
 		queue, ok = keys[0].(string)
 	}
 	return queue, ok

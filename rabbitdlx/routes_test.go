@@ -50,7 +50,6 @@ func TestWhatIsDeletedAndMadeAgainLosesNoLaterTask(t *testing.T) {
 	}
 }
 
-// The number of parked messages is the same at each look, but they are not.
 func TestParkedTasksComeBackWhateverElseIsParked(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
@@ -117,4 +116,17 @@ func TestParkedTasksAreNotRepeatedByAProcessThatCloses(t *testing.T) {
 		tasks[i].ID = strconv.Itoa(i)
 	}
 	tarrytest.ExpectOnce(t, tasks, tarrytest.Work(t, tarrytest.Open(t, f.url), "", nil))
+}
+
+func TestTaskThatAnOperatorMovesStaysInItsNewQueue(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	s := tarrytest.Open(t, f.url)
+	tarrytest.Schedule(t, s, tarry.Task{Queue: "new"})
+	tarrytest.Schedule(t, s, tarry.Task{Queue: "old"})
+	f.next(f.name("queue", "old"), func(m amqp.Delivery) error { return m.Ack(false) })
+	task := tarrytest.Schedule(t, s, tarry.Task{Queue: "old", Delay: 2 * time.Second})
+	m := f.next(f.name("queue", "old"), func(m amqp.Delivery) error { return m.Ack(false) })
+	f.publish("", f.name("queue", "new"), amqp.Publishing{ContentType: m.ContentType, Headers: m.Headers, Body: m.Body})
+	tarrytest.Work(t, s, "new", nil).Await(task.ID, 1)
 }
