@@ -14,7 +14,7 @@ import (
 )
 
 func TestDeletedTopicsAreMadeAgain(t *testing.T) {
-	f := newFixture(t, 2)
+	f := newFixture(t, 1)
 	s := tarrytest.Open(t, f.url)
 	w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("no")) })
 	for round := range 2 {
@@ -23,6 +23,13 @@ func TestDeletedTopicsAreMadeAgain(t *testing.T) {
 			dead, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{})
 			tarrytest.Must(t, err)
 			return len(dead) == 20
+		})
+		// An outcome that is still on its way would make the dead topic again.
+		tasks, err := f.existingTasks(t.Context(), "default")
+		tarrytest.Must(t, err)
+		tarrytest.Eventually(t, "their tombstones", func() bool {
+			end, _ := f.logEnd(t.Context(), tasks, 0)
+			return end >= 40
 		})
 		tarrytest.Must(t, f.Drop(t.Context()))
 		expectTopics(t, f.cluster)
