@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -76,7 +77,7 @@ func (f *fixture) compactTo(n int) {
 				}
 			})
 			tarrytest.Must(f, err)
-			end = fetched.end
+			end = fetched.End
 		}
 		return count == n
 	})
@@ -282,6 +283,39 @@ func TestBadURLs(t *testing.T) {
 	} {
 		if _, err := tarry.Open(t.Context(), url); !errors.Is(err, tarry.ErrInvalid) {
 			t.Errorf("%s: got %v, want ErrInvalid", url, err)
+		}
+	}
+}
+
+// Lone calls of Schedule leave a batch each, and the client's decoder spends 64 KiB on one.
+func TestReadingSmallBatchesCostsLittleMemory(t *testing.T) {
+	const count = 200
+	url, _ := tarrytest.Isolate(t, tarrytest.With(tarrytest.Server(t, "kafka"), "partitions=1"))
+	c, s := openCluster(t, url, backend.Config{}), tarrytest.Open(t, url)
+	for range count {
+		tarrytest.Schedule(t, s, tarry.Task{})
+	}
+	tasks, err := c.tasksOf(t.Context(), "default")
+	tarrytest.Must(t, err)
+	var before, after runtime.MemStats // of this test alone, as it is not parallel
+	runtime.ReadMemStats(&before)
+	read := 0
+	tarrytest.Must(t, c.scan(t.Context(), tasks, 0, count, func(int64, message) { read++ }))
+	if runtime.ReadMemStats(&after); read != count || after.TotalAlloc-before.TotalAlloc > count*4096 {
+		t.Errorf("reading %d messages of %d allocated %d bytes", read, count, after.TotalAlloc-before.TotalAlloc)
+	}
+}
+
+func TestTopicThatTheBrokerCompresses(t *testing.T) {
+	f := newFixture(t, 1)
+	s := tarrytest.Open(t, f.url)
+	w := tarrytest.Work(t, s, "", nil)
+	for _, codec := range []string{"gzip", "snappy", "lz4", "zstd"} {
+		f.configure("compression.type", codec)
+		for _, task := range tarrytest.ScheduleMany(t, s, 20, tarry.Task{ID: codec, Payload: []byte(strings.Repeat(codec, 1000))}) {
+			if got := w.Await(task.ID, 1).Payload; string(got) != string(task.Payload) {
+				t.Fatalf("%q came with another payload, of %d bytes", task.ID, len(got))
+			}
 		}
 	}
 }

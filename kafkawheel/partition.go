@@ -154,7 +154,7 @@ func (p *partition) takeIn(fetched page) (err error) {
 	}
 	alarm, wasSet := p.timers.Next()
 	p.position, err = fetched.each(func(offset int64, m message) { p.apply(offset, m, now) })
-	if p.position >= fetched.end {
+	if p.position >= fetched.End {
 		p.caughtUpAt = now
 	}
 	if next, set := p.timers.Next(); set && (!wasSet || next.Before(alarm)) {

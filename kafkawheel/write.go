@@ -205,7 +205,7 @@ func (c *cluster) produce(ctx context.Context, t topic, acks kafka.RequiredAcks,
 	}
 	produced, err := toLeader[*produce.Response](ctx, c, t, int(request.Partitions[0].Partition), &produce.Request{
 		Acks: int16(acks), Timeout: int32(retry.CallTimeout.Milliseconds() / 2), Topics: []produce.RequestTopic{request},
-	}, 0)
+	})
 	errs := make(map[int]error, len(batches))
 	for partition := range batches {
 		errs[partition] = cmp.Or[error](err, protocol.ErrNoPartition)

@@ -90,14 +90,18 @@ func (c *Client) clientOf(send roundTripper) *kafka.Client {
 }
 
 func (c *Client) send(ctx context.Context, address string, request protocol.Message) (protocol.Message, error) {
-	return exchange(ctx, c, address, func(conn *conn) (protocol.Message, error) { return conn.RoundTrip(request) })
+	return exchange(ctx, c, address, sending(request))
 }
 
-// sendToRole sends to a broker that leads something, and that may take wait to
+func sending(request protocol.Message) func(*conn) (protocol.Message, error) {
+	return func(conn *conn) (protocol.Message, error) { return conn.RoundTrip(request) }
+}
+
+// exchangeWithRole is with a broker that leads something, and that may take wait to
 // answer. One that has stalled never will, so the call ends when it is replaced.
-func (c *Client) sendToRole(ctx context.Context, address string, request protocol.Message, wait time.Duration,
-	holder func(context.Context) (string, error),
-) (protocol.Message, error) {
+func exchangeWithRole[T any](ctx context.Context, c *Client, address string, wait time.Duration,
+	holder func(context.Context) (string, error), talk func(*conn) (T, error),
+) (T, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer time.AfterFunc(wait+overdue, func() {
@@ -110,7 +114,7 @@ func (c *Client) sendToRole(ctx context.Context, address string, request protoco
 			}
 		}
 	}).Stop()
-	return c.send(ctx, address, request)
+	return exchange(ctx, c, address, talk)
 }
 
 // Refusal returns the error that a code stands for, or nil.

@@ -32,7 +32,7 @@ func (g *Coordinator) send(ctx context.Context, request protocol.Message) (proto
 	if err != nil {
 		return nil, err
 	}
-	answer, err := g.wire.sendToRole(ctx, address, request, 0, g.find)
+	answer, err := exchangeWithRole(ctx, g.wire, address, 0, g.find, sending(request))
 	if err != nil {
 		g.Doubt()
 	}

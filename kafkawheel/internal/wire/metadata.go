@@ -3,8 +3,6 @@ package wire
 import (
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
-	"io"
 
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/metadata"
@@ -13,8 +11,6 @@ import (
 // metadataWithIDs is the version of Metadata, from Kafka 2.8, that first gives each
 // topic an ID. kafka-go stops short of it, so it is written out here.
 const metadataWithIDs = 10
-
-var errMalformed = errors.New("the broker's metadata is malformed")
 
 // A description is the metadata of one topic.
 type description struct {
@@ -30,11 +26,7 @@ func (c *conn) describe(clientID, topic string) (description, error) {
 	if _, err := c.Write(metadataRequest(clientID, topic)); err != nil {
 		return description{}, err
 	}
-	var size uint32
-	if err := binary.Read(c, binary.BigEndian, &size); err != nil {
-		return description{}, err
-	}
-	answer, err := io.ReadAll(io.LimitReader(c, int64(size)))
+	answer, err := c.readAnswer()
 	if err != nil {
 		return description{}, err
 	}
@@ -82,56 +74,4 @@ func (r *reader) partition() metadata.ResponsePartition {
 		ErrorCode: r.int16(), PartitionIndex: r.int32(), LeaderID: r.int32(), LeaderEpoch: r.int32(),
 		ReplicaNodes: list(r, r.int32), IsrNodes: list(r, r.int32), OfflineReplicas: list(r, r.int32),
 	}
-}
-
-// A reader gives zero values after its first error.
-type reader struct {
-	rest []byte
-	err  error
-}
-
-func (r *reader) take(n int) (taken []byte) {
-	if n > len(r.rest) {
-		r.rest, r.err = nil, errMalformed
-		return nil
-	}
-	taken, r.rest = r.rest[:n], r.rest[n:]
-	return taken
-}
-
-func (r *reader) fixed(width int) (n uint32) {
-	for _, b := range r.take(width) {
-		n = n<<8 | uint32(b)
-	}
-	return n
-}
-
-func (r *reader) int16() int16 { return int16(r.fixed(2)) }
-func (r *reader) int32() int32 { return int32(r.fixed(4)) }
-
-func (r *reader) varint() int {
-	n, width := binary.Uvarint(r.rest)
-	if width <= 0 || n >= 1<<31 {
-		r.rest, r.err = nil, errMalformed
-		return 0
-	}
-	r.take(width)
-	return int(n)
-}
-
-func (r *reader) length() int    { return max(r.varint()-1, 0) }
-func (r *reader) string() string { return string(r.take(r.length())) }
-
-func (r *reader) tags() {
-	for n := r.varint(); n > 0 && r.err == nil; n-- {
-		r.varint()
-		r.take(r.varint())
-	}
-}
-
-func list[T any](r *reader, item func() T) (items []T) {
-	for n := r.length(); n > 0 && r.err == nil; n-- {
-		items = append(items, item())
-	}
-	return items
 }

@@ -9,6 +9,8 @@ import (
 
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
+
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // A layout is renewed in the background once it is stale, and not used once it has expired.
@@ -196,18 +198,25 @@ func (l Layout) Leader(partition int) string {
 	return l.Partitions[partition].Leader
 }
 
-// ToLeader sends a request to the leader of a partition, which may take wait to answer.
-func ToLeader[Answer protocol.Message](ctx context.Context, c *Client, t Topic, partition int, request protocol.Message, wait time.Duration) (answer Answer, err error) {
+// ToLeader sends a request to the leader of a partition.
+func ToLeader[Answer protocol.Message](ctx context.Context, c *Client, t Topic, partition int, request protocol.Message) (Answer, error) {
+	return as[Answer](exchangeWithLeader(ctx, c, t, partition, 0, sending(request)))
+}
+
+// exchangeWithLeader allows it to take wait, beyond the time of any call.
+func exchangeWithLeader[T any](ctx context.Context, c *Client, t Topic, partition int, wait time.Duration, talk func(*conn) (T, error)) (answer T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, wait+retry.CallTimeout)
+	defer cancel()
 	layout, err := c.Layout(ctx, t)
 	if err != nil {
 		return answer, err
 	}
 	err = kafka.LeaderNotAvailable
 	if leader := layout.Leader(partition); leader != "" {
-		answer, err = as[Answer](c.sendToRole(ctx, leader, request, wait, func(ctx context.Context) (string, error) {
+		answer, err = exchangeWithRole(ctx, c, leader, wait, func(ctx context.Context) (string, error) {
 			now, err := c.renew(t.Name).await(ctx)
 			return now.Leader(partition), err
-		}))
+		}, talk)
 	}
 	if err != nil && !errors.Is(err, context.Canceled) {
 		c.Doubt(t)
