@@ -3,7 +3,9 @@ package tarry_test
 import (
 	"context"
 	"errors"
+	"maps"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -65,13 +67,14 @@ func TestConfigSetsTheDefaultsOfRun(t *testing.T) {
 
 func TestAPackageLinksOnlyItsOwnClient(t *testing.T) {
 	clients := map[string]string{
-		".": "", "./config": "toml", "./telemetry": "opentelemetry", "./redisexpiry": "go-redis", "./rabbitdlx": "amqp091", "./rocketlevels": "rocketmq-client",
+		".": "", "./config": "toml", "./telemetry": "opentelemetry", "./redisexpiry": "go-redis", "./rabbitdlx": "amqp091", "./rocketlevels": "",
 		"./kafkawheel": "kafka-go", "./polling/sqlite": "modernc.org", "./polling/postgres": "jackc/pgx", "./polling/mysql": "go-sql-driver",
 	}
+	all := append(slices.Collect(maps.Values(clients)), "rocketmq-client") // which only benchmarks use
 	for pkg, own := range clients {
 		deps, err := exec.CommandContext(t.Context(), "go", "list", "-deps", pkg).Output()
 		tarrytest.Must(t, err)
-		for _, client := range clients {
+		for _, client := range all {
 			if linked := strings.Contains(string(deps), client); client != "" && linked != (client == own) {
 				t.Errorf("%s: linking %s is %t", pkg, client, linked)
 			}
