@@ -36,8 +36,8 @@ type Conn struct {
 	loops   sync.WaitGroup
 
 	mu          sync.Mutex
-	lastID      uint32
-	calls       map[uint32]chan<- frame
+	lastID      int32
+	calls       map[int32]chan<- frame
 	silentSince time.Time // of the first request since the last answer
 }
 
@@ -53,7 +53,7 @@ func (d Dialer) Dial(ctx context.Context, address string) (*Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{dialer: d, socket: socket, outbox: make(chan *frame), changes: make(chan struct{}, 1), calls: map[uint32]chan<- frame{}}
+	c := &Conn{dialer: d, socket: socket, outbox: make(chan *frame), changes: make(chan struct{}, 1), calls: map[int32]chan<- frame{}}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	for _, loop := range []func() error{c.read, c.write} {
 		c.loops.Go(func() {
@@ -173,15 +173,15 @@ func (c *Conn) exchange(ctx context.Context, request *frame) (frame, error) {
 	}
 }
 
-func (c *Conn) expect(answers chan<- frame) uint32 {
+func (c *Conn) expect(answers chan<- frame) int32 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.lastID = (c.lastID + 1) % (1 << 31) // a Java int
+	c.lastID = max(c.lastID+1, 0)
 	c.calls[c.lastID] = answers
 	return c.lastID
 }
 
-func (c *Conn) forget(id uint32) {
+func (c *Conn) forget(id int32) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.calls, id)

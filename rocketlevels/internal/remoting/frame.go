@@ -23,7 +23,7 @@ import (
 //	header, body
 type frame struct {
 	Code   Code   `json:"code"`
-	ID     uint32 `json:"opaque"` // an answer has its request's
+	ID     int32  `json:"opaque"` // an answer has its request's; a server's own can be negative
 	Flag   uint32 `json:"flag"`
 	Remark string `json:"remark"`
 	Fields fields `json:"extFields"`
@@ -72,7 +72,7 @@ func (f *frame) head() []byte {
 	be := binary.BigEndian
 	data := be.AppendUint16(make([]byte, 8, 512), uint16(f.Code))
 	data = be.AppendUint16(append(data, languageGo), clientVersion)
-	data = be.AppendUint32(be.AppendUint32(data, f.ID), f.Flag)
+	data = be.AppendUint32(be.AppendUint32(data, uint32(f.ID)), f.Flag)
 	data = be.AppendUint64(data, 0) // no remark, and room for the fields' size
 	start := len(data)
 	for name, value := range f.Fields {
@@ -112,7 +112,7 @@ func (f *frame) decodeHeader(header []byte) (ok bool) {
 	r := reader{rest: header}
 	f.Code = Code(r.number(2))
 	r.take(3) // the language and the version
-	f.ID, f.Flag, f.Remark, f.Fields = uint32(r.number(4)), uint32(r.number(4)), string(r.sized(4)), fields{}
+	f.ID, f.Flag, f.Remark, f.Fields = int32(r.number(4)), uint32(r.number(4)), string(r.sized(4)), fields{}
 	list := reader{rest: r.sized(4)}
 	for len(list.rest) > 0 {
 		name := string(list.sized(2))

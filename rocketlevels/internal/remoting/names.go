@@ -27,6 +27,9 @@ type Part struct {
 	Readable, Writable int
 }
 
+// What a route may have. Callers keep something for each broker and each queue.
+const maxBrokers, maxQueues = 1 << 10, 1 << 16
+
 // Route asks a name server for a topic's parts, and sorts them by name.
 func (c *Conn) Route(ctx context.Context, topic string) ([]Part, error) {
 	const mayWrite, mayRead = 2, 4
@@ -35,24 +38,30 @@ func (c *Conn) Route(ctx context.Context, topic string) ([]Part, error) {
 		Queues  []struct {
 			Broker     string `json:"brokerName"`
 			Permission int    `json:"perm"`
-			Read       int    `json:"readQueueNums"`
-			Write      int    `json:"writeQueueNums"`
+			Read       uint16 `json:"readQueueNums"`
+			Write      uint16 `json:"writeQueueNums"`
 		} `json:"queueDatas"`
 	}
 	if err := c.callJSON(ctx, getRoute, fields{"topic": topic}, &route); err != nil {
 		return nil, err
 	}
-	parts := make([]Part, len(route.Queues))
+	if max(len(route.Brokers), len(route.Queues)) > maxBrokers {
+		return nil, fmt.Errorf("%w: %s has over %d brokers", errMalformed, topic, maxBrokers)
+	}
+	parts, queues := make([]Part, len(route.Queues)), 0
 	for i, q := range route.Queues {
+		if queues += int(max(q.Read, q.Write)); queues > maxQueues {
+			return nil, fmt.Errorf("%w: %s has over %d queues", errMalformed, topic, maxQueues)
+		}
 		parts[i].Name = q.Broker
 		if j := slices.IndexFunc(route.Brokers, func(b Broker) bool { return b.Name == q.Broker }); j >= 0 {
 			parts[i].Broker = route.Brokers[j]
 		}
 		if q.Permission&mayRead != 0 {
-			parts[i].Readable = q.Read
+			parts[i].Readable = int(q.Read)
 		}
 		if q.Permission&mayWrite != 0 {
-			parts[i].Writable = q.Write
+			parts[i].Writable = int(q.Write)
 		}
 	}
 	slices.SortFunc(parts, func(a, b Part) int { return cmp.Compare(a.Name, b.Name) })

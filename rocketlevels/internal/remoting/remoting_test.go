@@ -32,8 +32,45 @@ func FuzzAnswers(f *testing.F) {
 	})
 }
 
-// deaf returns a connection to a socket that nobody reads.
-func deaf(t *testing.T, timeout time.Duration) *Conn {
+// A server counts its own requests in a Java int, which overflows.
+func TestRequestWithANegativeNumber(t *testing.T) {
+	const header = `{"code":40,"flag":2,"opaque":-2147483648}`
+	data := append([]byte{0, 0, 0, byte(4 + len(header)), jsonHeader, 0, 0, byte(len(header))}, header...)
+	if f, err := readFrame(bytes.NewReader(data)); err != nil || f.Code != membersChanged {
+		t.Errorf("got %+v, %v", f, err)
+	}
+}
+
+func TestRouteOfAbsurdSize(t *testing.T) {
+	for name, queues := range map[string]string{
+		"one broker":   `{"perm":6,"readQueueNums":2000000000}`,
+		"many brokers": strings.Repeat(`{"perm":6,"writeQueueNums":60000},`, 100) + "{}",
+		"empty ones":   strings.Repeat("{},", 100_000) + "{}",
+	} {
+		if parts, err := answering(t, `{"queueDatas":[`+queues+`]}`).Route(t.Context(), "topic"); !errors.Is(err, errMalformed) {
+			t.Errorf("%s: got %d parts and %v, want a refusal", name, len(parts), err)
+		}
+	}
+}
+
+// answering returns a connection whose first request gets body as its answer.
+func answering(t *testing.T, body string) *Conn {
+	conn, listener := connect(t, time.Minute)
+	server, err := listener.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { server.Close() })
+	go func() {
+		request, _ := readFrame(server) // the caller meets any fault
+		answer := frame{ID: request.ID, Flag: answerFlag, body: []byte(body)}
+		_, _ = server.Write(append(answer.head(), answer.body...))
+	}()
+	return conn
+}
+
+// connect returns a connection to a socket that nobody reads yet.
+func connect(t *testing.T, timeout time.Duration) (*Conn, net.Listener) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -44,11 +81,11 @@ func deaf(t *testing.T, timeout time.Duration) *Conn {
 		t.Fatal(err)
 	}
 	t.Cleanup(conn.Close)
-	return conn
+	return conn, listener
 }
 
 func TestCallsGiveUpOnAFullSocket(t *testing.T) {
-	conn := deaf(t, time.Hour)
+	conn, _ := connect(t, time.Hour)
 	for range 8 {
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		_, err := conn.Send(ctx, "group", Queue{}, Message{Body: make([]byte, 4<<20)})
@@ -62,7 +99,7 @@ func TestCallsGiveUpOnAFullSocket(t *testing.T) {
 }
 
 func TestSilenceEndsAConnection(t *testing.T) {
-	conn := deaf(t, 500*time.Millisecond)
+	conn, _ := connect(t, 500*time.Millisecond)
 	if _, err := conn.Topics(t.Context()); err == nil {
 		t.Fatal("a call had an answer")
 	}
