@@ -1,10 +1,13 @@
 package remoting
 
 import (
+	"bytes"
+	"compress/zlib"
 	"context"
 	"crypto/rand"
 	"encoding/binary"
 	"errors"
+	"io"
 	"strings"
 	"time"
 )
@@ -142,12 +145,14 @@ func (q Queue) fields(group string, more fields) fields {
 }
 
 // decodeMessages reads messages as they are in the broker's log. Their bodies
-// share data's memory.
+// may share data's memory.
 func decodeMessages(data []byte) (messages []Stored, err error) {
 	const (
 		longTopicMagic          = 0xdaa320ab
+		compressed              = 1
 		bornOnIPv6, storeOnIPv6 = 1 << 4, 1 << 5
 	)
+	room := &io.LimitedReader{N: maxInflated}
 	for all := (reader{rest: data}); len(all.rest) > 0; {
 		r := reader{rest: all.take(all.number(4) - 4)}
 		magic := r.number(4)
@@ -166,9 +171,28 @@ func decodeMessages(data []byte) (messages []Stored, err error) {
 		if m.Properties = decodeProperties(r.sized(2)); r.short {
 			return nil, errMalformed
 		}
+		if flags&compressed != 0 {
+			m.Body = inflate(m.Body, room)
+		}
 		messages = append(messages, m)
 	}
 	return messages, nil
+}
+
+// maxInflated bounds what the compressed bodies of one answer may grow to.
+const maxInflated = 32 << 20
+
+// inflate undoes the compression of RocketMQ's own clients, with which an operator
+// may have sent a message again. It leaves a body that is not zlib's, or has no room.
+func inflate(body []byte, room *io.LimitedReader) []byte {
+	var err error
+	if room.R, err = zlib.NewReader(bytes.NewReader(body)); err != nil {
+		return body
+	}
+	if whole, err := io.ReadAll(room); err == nil && room.N > 0 {
+		return whole
+	}
+	return body
 }
 
 func hostSize(ipv6 bool) int64 {
