@@ -141,17 +141,11 @@ func (a *assignment) unpack(ctx context.Context, m remoting.Stored) (arrival, er
 	} else if _, err := fmt.Sscan(label, &name, &from, &due); err != nil {
 		return got, nil // in doubt, a task runs
 	}
-	spent, err := a.readNotes(ctx, name, from, m.Offset)
+	left, err := a.unnoted(ctx, got.entries, name, from, m.Offset)
 	if err != nil {
 		return got, err
 	}
-	all := got.entries
-	got.entries, got.isCopy = nil, true
-	for i, e := range all {
-		if !spent[copyID(name, i)] {
-			got.entries = append(got.entries, e)
-		}
-	}
+	got.entries, got.isCopy = left, true
 	if len(got.entries) > 0 && time.Now().Before(time.UnixMilli(due)) {
 		// The level is shorter than the table says, or this clock is behind.
 		shortest, _ := a.broker.planner.term(time.Second)
@@ -162,16 +156,26 @@ func (a *assignment) unpack(ctx context.Context, m remoting.Stored) (arrival, er
 	return got, err
 }
 
-// readNotes returns the copies of one name that are noted between two offsets.
-func (a *assignment) readNotes(ctx context.Context, name string, from, to int64) (map[string]bool, error) {
-	spent := map[string]bool{}
+// unnoted returns the tasks of a copy that no note between two offsets names.
+func (a *assignment) unnoted(ctx context.Context, entries []*entry, name string, from, to int64) ([]*entry, error) {
+	if from > to {
+		from = 0 // the topic has been made again since the copy was sent
+	}
+	left := make(map[string]bool, len(entries))
+	for i := range entries {
+		left[copyID(name, i)] = true
+	}
 	_, err := scan(ctx, a.conn, remoting.Pull{Group: a.group, Queue: a.place.Queue, Offset: from, Tag: noteTag}, to, func(note remoting.Stored) bool {
 		for id := range strings.FieldsSeq(note.Properties[noteProperty]) {
-			if strings.HasPrefix(id, name) {
-				spent[id] = true
-			}
+			delete(left, id)
 		}
-		return true
+		return len(left) > 0
 	})
-	return spent, err
+	var kept []*entry
+	for i, e := range entries {
+		if left[copyID(name, i)] {
+			kept = append(kept, e)
+		}
+	}
+	return kept, err
 }
