@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"strings"
 	"time"
 
@@ -18,11 +19,7 @@ import (
 // that says whether it keeps the task or discards it.
 const keptTag, discardedTag = "dead", "discarded"
 
-const (
-	// deadBatchBytes is where a batch of the log is closed. A broker takes 4 MiB.
-	deadBatchBytes = 1 << 20
-	maxKey         = 1 << 10
-)
+const maxKey = 1 << 10
 
 func keeping(key string, body []byte) remoting.Message {
 	return remoting.Message{Properties: map[string]string{remoting.Tag: keptTag, remoting.Key: key}, Body: body}
@@ -33,6 +30,11 @@ func discarding(key string) remoting.Message {
 }
 
 func deadSize(m remoting.Message) int { return len(m.Body) + 256 }
+
+// deadBatches are as large as parcels, since a broker's maxMessageSize is for a whole batch.
+func deadBatches(messages []remoting.Message) iter.Seq[[]remoting.Message] {
+	return bySize(messages, parcelBytes, deadSize)
+}
 
 // writeDead appends a batch to the log. One lane keeps the log in order.
 func (b *broker) writeDead(ctx context.Context, queue string, messages []remoting.Message) (receipt, error) {
@@ -50,7 +52,7 @@ func (c *consumer) bury(ctx context.Context, entries []*entry, reasonOf func(ind
 		}
 		messages[i] = keeping(key, codec.EncodeDead(codec.Dead{DiedAt: now, Reason: reasonOf(i), Record: e.Record}))
 	}
-	for some := range bySize(messages, deadBatchBytes, deadSize) {
+	for some := range deadBatches(messages) {
 		_, err := c.broker.writeDead(ctx, c.queue, some)
 		for range some {
 			if err == nil {
@@ -89,7 +91,7 @@ func (b *broker) Discard(ctx context.Context, queue string, keys []string) error
 			messages = append(messages, discarding(key))
 		}
 	}
-	for some := range bySize(messages, deadBatchBytes, deadSize) {
+	for some := range deadBatches(messages) {
 		first, err := b.writeDead(ctx, queue, some)
 		if err == nil {
 			err = b.awaitReadable(ctx, first.place, first.offset+int64(len(some))-1)

@@ -26,9 +26,10 @@ func keep(t *testing.T, b *broker, messageQueue int, prefix string, n, size int)
 		record := codec.EncodeRecord(backend.Record{ID: key, Payload: make([]byte, size), At: now, FirstAt: now, Attempt: 1})
 		keys, messages = append(keys, key), append(messages, keeping(key, codec.EncodeDead(codec.Dead{DiedAt: now, Record: record})))
 	}
-	for some := range bySize(messages, deadBatchBytes, deadSize) {
+	for some := range deadBatches(messages) {
 		offset, err := b.postAt(t.Context(), p, some...)
-		tarrytest.Must(t, errors.Join(err, b.awaitReadable(t.Context(), p, offset+int64(len(some))-1)))
+		tarrytest.Must(t, err)
+		tarrytest.Must(t, b.awaitReadable(t.Context(), p, offset+int64(len(some))-1))
 	}
 	return keys
 }

@@ -64,7 +64,9 @@ func (b *broker) renewDeadLog(ctx context.Context, queue string, age time.Durati
 	})
 }
 
-// A renewal holds one batch of payloads at a time.
+// renewalBytes is about how much of the payloads a renewal holds at a time.
+const renewalBytes = 1 << 20
+
 type renewal struct {
 	*deadLog
 	queue string
@@ -83,7 +85,7 @@ func (r renewal) renewPart(ctx context.Context, p *logPart) error {
 			if again, ok := r.successor(p, m); ok {
 				messages, size = append(messages, again), size+deadSize(again)
 			}
-			return size < deadBatchBytes
+			return size < renewalBytes
 		})
 		if err == nil && len(messages) > 0 {
 			err = r.write(ctx, messages)
@@ -112,7 +114,7 @@ func (r renewal) successor(p *logPart, m remoting.Stored) (_ remoting.Message, o
 
 // write also repeats each discard that has crossed its task's renewal, and must outlast it.
 func (r renewal) write(ctx context.Context, messages []remoting.Message) error {
-	if _, err := r.broker.writeDead(ctx, r.queue, messages); err != nil {
+	if err := r.writeAll(ctx, messages); err != nil {
 		return err
 	}
 	if err := r.catchUp(ctx); err != nil {
@@ -124,9 +126,14 @@ func (r renewal) write(ctx context.Context, messages []remoting.Message) error {
 			crossed = append(crossed, discarding(key))
 		}
 	}
-	if len(crossed) == 0 {
-		return nil
+	return r.writeAll(ctx, crossed)
+}
+
+func (r renewal) writeAll(ctx context.Context, messages []remoting.Message) error {
+	for some := range deadBatches(messages) {
+		if _, err := r.broker.writeDead(ctx, r.queue, some); err != nil {
+			return err
+		}
 	}
-	_, err := r.broker.writeDead(ctx, r.queue, crossed)
-	return err
+	return nil
 }

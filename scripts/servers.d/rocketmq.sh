@@ -11,7 +11,7 @@ rocketmq_standalone() {
 	printf '%s\n' bindAddress=127.0.0.1 "listenPort=$port" "brokerIP1=$advertised" brokerIP2=127.0.0.1 brokerName=tarry \
 		"namesrvAddr=127.0.0.1:$names" mappedFileSizeCommitLog=67108864 mappedFileSizeTimerLog=1048576 \
 		mappedFileSizeConsumeQueue=600000 maxHashSlotNum=10000 maxIndexNum=400000 \
-		cleanFileForciblyEnable=false diskMaxUsedSpaceRatio=95 "$@" >"$process/broker.conf"
+		cleanFileForciblyEnable=false diskMaxUsedSpaceRatio=95 maxMessageSize=1048576 "$@" >"$process/broker.conf"
 	for module in sun.nio.ch java.nio java.lang jdk.internal.ref; do opens+=(--add-opens "java.base/$module=ALL-UNNAMED"); done
 	launch "$process" java -Xmx768m -XX:+UseParallelGC "${opens[@]}" -Djava.net.preferIPv4Stack=true -Duser.home="$dir/$process" \
 		-Drocketmq.home.dir="$dir/$process" \
