@@ -104,8 +104,9 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", hosts: newHosts(dialer)}
 	b.routes.byTopic, b.deadLogs.byQueue = map[string]*route{}, map[string]*cachedLog{}
 	b.names = &nameServers{hosts: b.hosts, addresses: slices.Clone(config.NameServers)}
-	// Any answer from a name server will do. Brokers are met topic by topic.
-	if _, err := b.names.route(ctx, remoting.TemplateTopic); err != nil {
+	// Any answer from a name server will do. Brokers are met topic by topic. The topic
+	// is the namespace's own, since RocketMQ's proxy checks the right to ask.
+	if _, err := b.names.route(ctx, b.topic(tasksTopic, "default")); err != nil {
 		return nil, errors.Join(describe("connect", err), b.Close())
 	}
 	return b, nil
