@@ -98,6 +98,14 @@ type Transactor interface {
 	Transact(ctx context.Context, f func(tx any) error) error
 }
 
+// A Sharder is a Backend whose tasks are spread over servers that fail apart.
+type Sharder interface {
+	// Shard names the servers that a Put of a task would wait for, from memory, or
+	// is "" if they are not known. Concurrent calls share a batch only within a
+	// shard, so a server that hangs holds up no others. The names must be few.
+	Shard(ctx context.Context, queue, id string) string
+}
+
 // A Dropper is a Backend that can remove its namespace.
 type Dropper interface {
 	// Drop deletes everything that the namespace keeps on the server, pending

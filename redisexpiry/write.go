@@ -21,6 +21,18 @@ func (s *store) Put(ctx context.Context, records []backend.Record) []error {
 	)
 }
 
+// Shard is the address of a queue's primary, in a cluster.
+func (s *store) Shard(ctx context.Context, queue, _ string) string {
+	if s.cluster == nil {
+		return ""
+	}
+	primary, err := s.primaryOf(ctx, queuePrefix(s.config.Namespace, queue))
+	if err != nil {
+		return "" // Put will meet the fault, and report it
+	}
+	return primary.Options().Addr
+}
+
 func (s *store) put(ctx context.Context, queue string, keep bool, records []backend.Record) []error {
 	args := append(make([]any, 0, 1+3*len(records)), keep)
 	for _, r := range records {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/internal/batch"
 )
 
 // The most that one Put or Settle is given, as the driver contract promises.
@@ -29,7 +28,7 @@ type Engine struct {
 	info    backend.Info
 	logger  *slog.Logger
 	strays  strays
-	puts    *batch.Queue[putRequest]
+	puts    shards
 
 	// Workers close before calls do, so that a draining handler can schedule.
 	workers, calls gate
@@ -40,13 +39,13 @@ type Engine struct {
 func New(b backend.Backend, logger *slog.Logger) *Engine {
 	e := &Engine{backend: b, info: b.Info()}
 	e.logger = logger.With("backend", e.info.Name)
-	e.puts = batch.New(cutPuts, e.flushPuts)
+	e.puts.init(b, e.flushPuts)
 	e.workers.init()
 	e.calls.init()
 	e.close = sync.OnceValue(func() error {
 		e.workers.close(0)
 		e.calls.close(closeWait)
-		e.puts.Wait()
+		e.puts.wait()
 		return b.Close()
 	})
 	return e

@@ -29,7 +29,7 @@ func (e *Engine) Put(ctx context.Context, r backend.Record) error {
 	}
 	// The request may outlive this call, so it cannot share the caller's bytes.
 	req := putRequest{record: r.Clone(), abandoned: ctx.Done(), result: make(chan error, 1)}
-	e.puts.Add(req)
+	e.puts.of(ctx, r.Queue, r.ID).Add(req)
 	select {
 	case err := <-req.result:
 		if mayBeAnothers(err) {
