@@ -69,6 +69,15 @@ func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
 	})
 }
 
+// Shard goes by all the replicas of a task's partition, since a write waits for each.
+func (c *cluster) Shard(_ context.Context, queue, id string) string {
+	t, ok := c.checked(c.name(tasksTopic, queue))
+	if !ok {
+		return ""
+	}
+	return c.wire.Holders(t.Topic, t.partitionOf(id))
+}
+
 func (c *cluster) Cancel(ctx context.Context, queue, id string) error {
 	topicOf := c.tasksOf
 	if c.config.NoCreate {

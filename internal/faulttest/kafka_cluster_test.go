@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -33,6 +35,7 @@ func TestKafkaCluster(t *testing.T) {
 		openGroups(t, url, "storm", "witness")
 		k.deploys(t, url)
 	})
+	t.Run("StalledBystander", k.stalledBystander)
 	t.Run("StalledLeader", k.stalledLeader)
 	// A stock broker allows no shorter lease.
 	t.Run("Storm", func(t *testing.T) { k.storm(t, faults.Config{URL: tarrytest.With(k.url, "lease=6s")}) })
@@ -153,4 +156,43 @@ func (k kafkaCluster) stalledLeader(t *testing.T) {
 		return err == nil
 	})
 	expectSafe(t, url, "stalled-tasks-new")
+}
+
+// stalledBystander freezes a node that holds only some of a topic's partitions. With
+// three nodes that takes a topic of one replica.
+func (k kafkaCluster) stalledBystander(t *testing.T) {
+	const partitions, tasks, frozen = 3, 60, 3
+	ctx := t.Context()
+	s := tarrytest.Open(t, tarrytest.With(k.url, "namespace=bystander", "replication=1", fmt.Sprint("partitions=", partitions)))
+	tarrytest.ScheduleMany(t, s, tasks, tarry.Task{ID: "first"})
+	known, err := metadataFrom(ctx, k.hosts[0], "bystander-tasks-default")
+	tarrytest.Must(t, err)
+	isFrozen := func(id string) bool {
+		return known.Topics[0].Partitions[crc32.ChecksumIEEE([]byte(id))%partitions].Leader.ID == frozen
+	}
+	tarrytest.Must(t, k.tell(ctx, k.nodes[frozen-1], "stall"))
+	defer func() { tarrytest.Must(t, k.mend(ctx, k.nodes[frozen-1], "resume")) }()
+
+	waiting, stop := context.WithCancel(ctx)
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	defer stop()
+	healthy, returned := 0, make(chan string, tasks)
+	for i := range tasks {
+		id := fmt.Sprint(i)
+		if !isFrozen(id) {
+			healthy++
+		}
+		calls.Go(func() {
+			if _, err := s.Schedule(waiting, tarry.Task{ID: id}); err != nil && !isFrozen(id) && waiting.Err() == nil {
+				t.Error(err)
+			}
+			returned <- id
+		})
+	}
+	for n := range healthy {
+		if isFrozen(<-returned) {
+			t.Fatalf("%d of %d calls to other nodes waited until one to the frozen node gave up", healthy-n, healthy)
+		}
+	}
 }

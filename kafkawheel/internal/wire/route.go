@@ -3,7 +3,9 @@ package wire
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"time"
 
@@ -36,6 +38,7 @@ type Partition struct {
 	Leader           string // an address
 	Replicas, InSync int
 	epoch            int32
+	holders          string // the IDs of the replicas that are in sync
 }
 
 // A route is what is known of a topic. Client.mu guards it.
@@ -109,7 +112,8 @@ func layoutOf(d description, addresses map[int32]string, known Layout) (Layout, 
 		if n < 0 || n >= len(layout.Partitions) {
 			return Layout{}, errMalformed
 		}
-		layout.Partitions[n] = Partition{addresses[p.LeaderID], len(p.ReplicaNodes), len(p.IsrNodes), p.LeaderEpoch}
+		layout.Partitions[n] = Partition{addresses[p.LeaderID], len(p.ReplicaNodes), len(p.IsrNodes), p.LeaderEpoch,
+			fmt.Sprint(slices.Sorted(slices.Values(p.IsrNodes)))}
 		// A broker that has been cut off still takes itself for the leader.
 		if known.ID != "" && known.ID == layout.ID && n < len(known.Partitions) && known.Partitions[n].epoch > p.LeaderEpoch {
 			layout.Partitions[n] = known.Partitions[n]
@@ -144,6 +148,16 @@ func (c *Client) Layout(ctx context.Context, t Topic) (layout Layout, err error)
 		err = ErrRemade
 	}
 	return layout, err
+}
+
+// Holders names the brokers that a write to a partition waits for, as last seen, or is "".
+func (c *Client) Holders(t Topic, partition int) string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.routeTo(t.Name).layout.Partitions; partition < len(known) {
+		return known[partition].holders
+	}
+	return ""
 }
 
 // Confirm asks the cluster whether a topic still exists.
