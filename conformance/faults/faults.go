@@ -77,6 +77,9 @@ type Config struct {
 	Deploys  int
 	SlowTask time.Duration
 
+	// MaxLateness, if set, bounds how late a task may first start.
+	MaxLateness time.Duration
+
 	// Progress, if set, is told of each fault as it begins.
 	Progress func(fault string)
 }
@@ -116,7 +119,10 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	} else if err = cmp.Or(r.scenes(ctx), ctx.Err()); err == nil {
 		err = r.underLoad(ctx, r.rounds)
 	}
-	judge{has: s.Capabilities(), lease: r.lease, incidents: r.incidents, exceeds: config.KnownToExceed, quiet: config.Deploys > 0}.fill(&r.report, r.history)
+	judge{
+		has: s.Capabilities(), lease: r.lease, incidents: r.incidents,
+		exceeds: config.KnownToExceed, quiet: config.Deploys > 0, maxLateness: config.MaxLateness,
+	}.fill(&r.report, r.history)
 	for _, name := range config.KnownToExceed {
 		if err == nil && !slices.ContainsFunc(r.incidents, func(in *incident) bool { return in.name == name }) {
 			err = fmt.Errorf("%w KnownToExceed: no fault is named %q", tarry.ErrInvalid, name)

@@ -17,6 +17,8 @@ type judge struct {
 	incidents []*incident // in order, and at least one
 	exceeds   []string    // see Config.KnownToExceed
 	quiet     bool        // there were only deploys
+
+	maxLateness time.Duration // or 0 for any
 }
 
 func (j judge) fill(report *Report, h *history) {
@@ -56,7 +58,10 @@ func (j judge) fill(report *Report, h *history) {
 				report.Violations = append(report.Violations, describe(events, "was interrupted by a deploy"))
 			}
 		}
-		report.Latest = max(report.Latest, lateness(events))
+		late := lateness(events)
+		if report.Latest = max(report.Latest, late); j.maxLateness > 0 && late > j.maxLateness {
+			report.Violations = append(report.Violations, describe(events, fmt.Sprint("started ", late, " late")))
+		}
 		repeats, resent := repeatsOf(events)
 		report.Repeated += len(repeats) + resent
 		report.Resent += resent

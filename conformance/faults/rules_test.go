@@ -187,3 +187,13 @@ func TestADeployInterruptsNoHandler(t *testing.T) {
 		}
 	}
 }
+
+func TestLatenessIsBoundedOnlyWhereAsked(t *testing.T) {
+	events := []event{step(scheduled, 1, 0, nil), step(started, 1, 13, nil), step(ended, 1, 15, nil)}
+	for bound, violations := range map[time.Duration]int{0: 0, 2 * time.Second: 1, 3 * time.Second: 0} {
+		report := judge{incidents: []*incident{{name: "no fault"}}, maxLateness: bound}.reportOn(events)
+		if len(report.Violations) != violations {
+			t.Errorf("3s late against a bound of %v: got %q, want %d", bound, report.Violations, violations)
+		}
+	}
+}
