@@ -94,7 +94,9 @@ func deadTogether(t *trial) {
 	})
 
 	// A page must not depend on the task that the one before ended with.
-	discard := func(page []tarry.DeadTask) error { return tarry.Discard(t.ctx, t.s, slices.DeleteFunc(page, isKept)...) }
+	discard := func(page []tarry.DeadTask) error {
+		return tarry.Discard(t.ctx, t.s, slices.DeleteFunc(page, isKept)...)
+	}
 	for _, walk := range []struct {
 		name string
 		each func([]tarry.DeadTask) error

@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -54,10 +53,6 @@ type Config struct {
 
 	// CountsCrashes says that a task which kills its workers must end dead.
 	CountsCrashes bool
-
-	// KnownToExceed names the faults after which the backend is known to repeat
-	// more tasks than the contract allows. That is then reported, but is no violation.
-	KnownToExceed []string
 
 	// Seed decides the workload and the order of the faults.
 	Seed uint64
@@ -119,15 +114,8 @@ func Run(ctx context.Context, config Config) (Report, error) {
 	} else if err = cmp.Or(r.scenes(ctx), ctx.Err()); err == nil {
 		err = r.underLoad(ctx, r.rounds)
 	}
-	judge{
-		has: s.Capabilities(), lease: r.lease, incidents: r.incidents,
-		exceeds: config.KnownToExceed, quiet: config.Deploys > 0, maxLateness: config.MaxLateness,
-	}.fill(&r.report, r.history)
-	for _, name := range config.KnownToExceed {
-		if err == nil && !slices.ContainsFunc(r.incidents, func(in *incident) bool { return in.name == name }) {
-			err = fmt.Errorf("%w KnownToExceed: no fault is named %q", tarry.ErrInvalid, name)
-		}
-	}
+	j := judge{has: s.Capabilities(), lease: r.lease, incidents: r.incidents, quiet: config.Deploys > 0, maxLateness: config.MaxLateness}
+	j.fill(&r.report, r.history)
 	if err != nil {
 		err = fmt.Errorf("seed %d: %w\nthe workers last logged:\n%s", config.Seed, err, r.crew.log.tail())
 	} else if len(r.report.Violations) > 0 {

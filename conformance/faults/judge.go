@@ -12,12 +12,10 @@ import (
 
 // A judge holds a history against the contract.
 type judge struct {
-	has       tarry.Capabilities
-	lease     time.Duration
-	incidents []*incident // in order, and at least one
-	exceeds   []string    // see Config.KnownToExceed
-	quiet     bool        // there were only deploys
-
+	has         tarry.Capabilities
+	lease       time.Duration
+	incidents   []*incident   // in order, and at least one
+	quiet       bool          // there were only deploys
 	maxLateness time.Duration // or 0 for any
 }
 
@@ -84,11 +82,9 @@ func (j judge) fill(report *Report, h *history) {
 			continue
 		}
 		sum.Exceeded++
-		if !slices.Contains(j.exceeds, in.name) {
-			report.Violations = append(report.Violations, describe(h.events[ids[0]], fmt.Sprintf(
-				"is one of %d repeats after %s, from %s to %s, which allows %d",
-				len(ids), in.name, in.began.Format(clock), in.mended.Format(clock), bound)))
-		}
+		report.Violations = append(report.Violations, describe(h.events[ids[0]], fmt.Sprintf(
+			"is one of %d repeats after %s, from %s to %s, which allows %d",
+			len(ids), in.name, in.began.Format(clock), in.mended.Format(clock), bound)))
 	}
 }
 

@@ -93,7 +93,6 @@ func TestRepeatsAreBoundedByTheirFault(t *testing.T) {
 	for name, c := range map[string]struct {
 		tasks, worker, first, again int
 		broker                      bool
-		exceeds                     []string
 		want                        Repeats
 		violations                  int
 	}{
@@ -101,8 +100,6 @@ func TestRepeatsAreBoundedByTheirFault(t *testing.T) {
 		"long finished at a kill":  {tasks: 5, worker: 1, first: 15, again: 22, want: Repeats{"kill", 1, 1, 5, 2}, violations: 1},
 		"another worker's":         {tasks: 5, worker: 3, first: 19, again: 20, want: Repeats{"kill", 1, 1, 5, 2}, violations: 1},
 		"left by a restart":        {tasks: 1, worker: 2, first: 24, again: 27, want: Repeats{"restart", 1, 1, 1, 0}, violations: 1},
-		"known to exceed":          {tasks: 1, worker: 2, first: 24, again: 27, exceeds: []string{"restart"}, want: Repeats{"restart", 1, 1, 1, 0}},
-		"another is known":         {tasks: 1, worker: 2, first: 24, again: 27, exceeds: []string{"kill"}, want: Repeats{"restart", 1, 1, 1, 0}, violations: 1},
 		"the new worker's, cut":    {tasks: 1, worker: 4, first: 25, again: 31, want: Repeats{"outage", 1, 0, 1, 5}},
 		"after an outage":          {tasks: 5, worker: 4, first: 31, again: 32, want: Repeats{"outage", 1, 1, 5, 4}, violations: 1},
 		"a broker's copy, waiting": {tasks: 2, worker: 4, first: 31, again: 32, broker: true, want: Repeats{"kill", 1, 0, 2, 2}},
@@ -116,7 +113,7 @@ func TestRepeatsAreBoundedByTheirFault(t *testing.T) {
 				events = append(events, e)
 			}
 		}
-		report := judge{has: tarry.Capabilities{ExactCancel: !c.broker}, lease: 2 * time.Second, incidents: incidents, exceeds: c.exceeds}.reportOn(events)
+		report := judge{has: tarry.Capabilities{ExactCancel: !c.broker}, lease: 2 * time.Second, incidents: incidents}.reportOn(events)
 		if !slices.Contains(report.ByFault, c.want) || report.Repeated != c.tasks || len(report.Violations) != c.violations {
 			t.Errorf("%s: got %v and %d violations, want %+v and %d", name, report, len(report.Violations), c.want, c.violations)
 		}

@@ -16,6 +16,14 @@ import (
 	"github.com/tarry-go/tarry/backend/memory"
 )
 
+// A recorder takes what a helper would have told its test.
+type recorder struct {
+	testing.TB
+	errors strings.Builder
+}
+
+func (r *recorder) Errorf(format string, args ...any) { fmt.Fprintf(&r.errors, format, args...) }
+
 func (r *recorder) Fatalf(format string, args ...any) {
 	fmt.Fprintf(&r.errors, format, args...)
 	runtime.Goexit()
