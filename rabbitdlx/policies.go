@@ -55,21 +55,38 @@ func (s *policySet) read(ctx context.Context, m *management) error {
 	return nil
 }
 
-// find returns the policy that applies to a name, among those of the given scopes.
-func (s *policySet) find(name string, scopes ...string) policy {
+// matching returns the policies of the given scopes that match a name, the highest first.
+func (s *policySet) matching(name string, scopes ...string) (found []policy) {
 	for i, p := range s.policies {
 		if (p.ApplyTo == "all" || slices.Contains(scopes, p.ApplyTo)) && s.patterns[i].MatchString(name) {
-			return p
+			found = append(found, p)
 		}
 	}
-	return policy{}
+	return found
 }
 
-func (t topology) queuePolicy(s *policySet, name string) policy {
-	if t.classic {
-		return s.find(name, "queues", "classic_queues")
+// The broker skips a policy that has a key for another type of queue. On a classic
+// queue, whether it does depends on its version.
+var (
+	notForQuorum  = regexp.MustCompile(`^(ha-.*|queue-mode|queue-master-locator|max-priority|max-age|stream-max-.*|initial-cluster-size)$`)
+	notForClassic = regexp.MustCompile(`^(delivery-limit|dead-letter-strategy|max-in-memory-.*|target-group-size|queue-leader-locator|max-age|stream-.*|initial-cluster-size)$`)
+)
+
+func (p policy) has(keys *regexp.Regexp) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(p.Definition)), keys.MatchString)
+}
+
+// queuePolicies returns the policy that applies to a queue, or all those that may.
+func (t topology) queuePolicies(s *policySet, name string) []policy {
+	if !t.classic {
+		found := slices.DeleteFunc(s.matching(name, "queues", "quorum_queues"), func(p policy) bool { return p.has(notForQuorum) })
+		return found[:min(len(found), 1)]
 	}
-	return s.find(name, "queues", "quorum_queues")
+	found := s.matching(name, "queues", "classic_queues")
+	if sure := slices.IndexFunc(found, func(p policy) bool { return !p.has(notForClassic) }); sure >= 0 {
+		return found[:sure+1]
+	}
+	return found
 }
 
 // A harm is what one key of a policy does.
@@ -78,13 +95,23 @@ type harm struct {
 	status              doctor.Status
 }
 
-// harms returns what a policy does to a queue that its arguments do not undo.
-func (b *broker) harms(p policy, queue string) (found []harm) {
+// harms returns what policies do to a queue that its arguments do not undo.
+func (b *broker) harms(s *policySet, queue string) (found []harm) {
+	for _, p := range b.queuePolicies(s, queue) {
+		found = append(found, b.harmsOf(p, queue)...)
+	}
+	return found
+}
+
+// noLength is a limit that no classic queue reaches.
+const noLength = 1_000_000_000_000
+
+func (b *broker) harmsOf(p policy, queue string) (found []harm) {
 	isRung := strings.HasPrefix(queue, b.name("wait", ""))
 	for key, value := range p.Definition {
 		number, _ := value.(float64)
 		switch {
-		case key == "expires", key == ttlKey, strings.HasPrefix(key, "max-length"),
+		case key == "expires", key == ttlKey, key == "max-length" && number < noLength, key == "max-length-bytes",
 			key == "delivery-limit" && number < deliveryLimit, key == "overflow" && value != "reject-publish":
 			found = append(found, harm{p.Name, key, "can drop tasks", doctor.Failure})
 		case key == "consumer-timeout" && int64(number) < b.config.AckTimeout.Milliseconds():
@@ -103,8 +130,8 @@ func (b *broker) judgePolicies(s *policySet, queues, delays []string) (findings 
 	names := []string{b.name("parked"), b.name("index")}
 	for _, ttl := range rungs.Rungs {
 		names = append(names, b.rungName(ttl))
-		if p := s.find(b.rungName(ttl), "exchanges"); p.Definition["alternate-exchange"] != nil {
-			harms[harm{p.Name, "alternate-exchange", "hides the loss of a TTL queue", doctor.Warning}] = true
+		if found := s.matching(b.rungName(ttl), "exchanges"); len(found) > 0 && found[0].Definition["alternate-exchange"] != nil {
+			harms[harm{found[0].Name, "alternate-exchange", "hides the loss of a TTL queue", doctor.Warning}] = true
 		}
 	}
 	for _, queue := range queues {
@@ -114,7 +141,7 @@ func (b *broker) judgePolicies(s *policySet, queues, delays []string) (findings 
 		names = append(names, b.name("delay", delay))
 	}
 	for _, name := range names {
-		for _, h := range b.harms(b.queuePolicy(s, name), name) {
+		for _, h := range b.harms(s, name) {
 			if isDelay := strings.HasPrefix(name, b.name("delay", "")); !isDelay || !s.setsDelays || h.key != ttlKey {
 				harms[h] = true
 			}
@@ -143,14 +170,21 @@ func (b *broker) exemption(s *policySet, h harm, delays []string) string {
 	if !s.setsDelays {
 		scope, parts = "queues", ""
 	}
-	return fmt.Sprintf(`rabbitmqctl set_%s -p '%s' --apply-to %s --priority %d %s '^%s%s' '{"max-in-memory-length": 0}'`,
-		s.noun, b.management.uri.Vhost, scope, harmful.Priority+1, b.name("exempt"), regexp.QuoteMeta(b.name()), parts)
+	nothing := `"max-in-memory-length": 0`
+	if b.classic {
+		nothing = fmt.Sprintf(`"max-length": %d`, int64(noLength))
+	}
+	return fmt.Sprintf(`rabbitmqctl set_%s -p '%s' --apply-to %s --priority %d %s '^%s%s' '{%s}'`,
+		s.noun, b.management.uri.Vhost, scope, harmful.Priority+1, b.name("exempt"), regexp.QuoteMeta(b.name()), parts, nothing)
 }
 
 func (b *broker) checkDelays(s *policySet, delays []string) (findings []doctor.Finding) {
 	for _, delay := range delays {
 		name := b.name("delay", delay)
-		ttl := b.queuePolicy(s, name).Definition[ttlKey]
+		var ttl any
+		if found := b.queuePolicies(s, name); len(found) > 0 {
+			ttl = found[0].Definition[ttlKey]
+		}
 		findings = append(findings, doctor.Check("named delay", fmt.Sprintf("%s has message-ttl=%v", name, ttl), ttl != nil, doctor.Failure,
 			fmt.Sprintf(`rabbitmqctl set_policy --apply-to queues --priority 100 %s '^%[1]s$' '{"message-ttl": 1800000}'`, name)))
 	}

@@ -53,7 +53,7 @@ func TestDoctorReadsOperatorPolicies(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	expectFinding(t, f.examine(), "operator policies", doctor.OK, "")
-	f.setBroadPolicy("queues", map[string]any{"queue-mode": "lazy"}) // both kinds apply
+	f.setBroadPolicy("queues", map[string]any{"overflow": "reject-publish"}) // both kinds apply
 	f.rabbitmqctl("set_operator_policy", "--apply-to", "queues", f.namespace, "^"+f.name("wait", ""), `{"expires": 1800000}`)
 	findings := f.examine()
 	expectFinding(t, findings, "policies", doctor.OK, "")
@@ -82,5 +82,23 @@ func TestDoctorJudgesEachKeyOfAPolicy(t *testing.T) {
 	} {
 		f.setBroadPolicy(c.applyTo, map[string]any{c.key: c.value})
 		expectFinding(t, f.examine(), "policies", c.want, "")
+	}
+}
+
+func TestDoctorLooksBelowAPolicyThatTheBrokerSkips(t *testing.T) {
+	t.Parallel()
+	for kind, foreignKey := range map[string]map[string]any{
+		"classic=false": {"queue-mode": "lazy"},
+		"classic=true":  {"dead-letter-strategy": "at-least-once"},
+	} {
+		f := newFixture(t, kind)
+		f.setBroadPolicy("queues", map[string]any{"expires": 1_800_000})
+		above := policy{Pattern: "^" + f.name(), ApplyTo: "queues", Priority: 5, Definition: foreignKey}
+		tarrytest.Must(t, f.management.setPolicy(t.Context(), f.namespace+"-above", above))
+		findings := f.examine()
+		expectFinding(t, findings, "policies", doctor.Failure, f.namespace+" sets expires")
+
+		user{t: t}.run(findings[slices.IndexFunc(findings, func(f doctor.Finding) bool { return f.Check == "policies" })].Fix)
+		expectFinding(t, f.examine(), "policies", doctor.OK, "")
 	}
 }
