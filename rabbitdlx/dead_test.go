@@ -3,7 +3,9 @@ package rabbitdlx
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -105,5 +107,28 @@ func TestWalkGoesOnAfterItsConnectionBreaks(t *testing.T) {
 	tarrytest.Must(t, errors.Join(err, p.Mend(t.Context())))
 	if rest, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{After: next}); len(rest) != 20 {
 		t.Errorf("got %d more tasks (%v), want 20", len(rest), err)
+	}
+}
+
+func TestDeadTasksAreNotReadUnderAPolicyThatWouldDropThem(t *testing.T) {
+	t.Parallel()
+	const count = 5
+	f := newFixture(t)
+	f.bury(count, 1)
+	f.setBroadPolicy("queues", map[string]any{"delivery-limit": 2})
+	var listErr error
+	for range 3 {
+		s := tarrytest.Open(t, f.url)
+		_, _, listErr = tarry.ListDead(t.Context(), s, "", tarry.Page{})
+		discardErr := tarry.Discard(t.Context(), s, tarry.DeadTask{Key: "another"})
+		if tarrytest.Must(t, s.Close()); !errors.Is(listErr, tarry.ErrInvalid) || !errors.Is(discardErr, tarry.ErrInvalid) {
+			t.Errorf("got %v and %v, want ErrInvalid", listErr, discardErr)
+		}
+	}
+	if _, fix, ok := strings.Cut(fmt.Sprint(listErr), "run: "); ok {
+		user{t: t}.run(fix)
+	}
+	if left, _ := f.deadPage(tarry.Page{}); len(left) != count {
+		t.Errorf("%d tasks are left, want %d", len(left), count)
 	}
 }

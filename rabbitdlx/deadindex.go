@@ -77,9 +77,10 @@ func (x *deadIndex) fetch(keys []string) ([]backend.DeadRecord, error) {
 // Other processes wait meanwhile, and so it keeps it only for a few times as long as
 // it would take to make again.
 type deadQueue struct {
-	turn    chan struct{}
-	yielded time.Time // when the index was given up though in use; guarded by turn
-	index   *deadIndex
+	turn           chan struct{} // guards the rest
+	index          *deadIndex
+	yielded        time.Time // when the index was given up though in use
+	policiesHidden time.Time // when they last could not be read
 }
 
 type deadQueues struct {
@@ -134,6 +135,9 @@ func (b *broker) withDead(ctx context.Context, queue string, f func(*deadIndex) 
 			return err
 		}
 		// Its connection may have broken while it was kept.
+	}
+	if err := b.checkDeliveryLimit(ctx, q, b.name("dead", queue)); err != nil {
+		return err
 	}
 	if err := retry.Sleep(ctx, time.Until(q.yielded.Add(2*turnPace.Limit))); err != nil {
 		return err

@@ -21,10 +21,15 @@ type policySet struct {
 	patterns          []*regexp.Regexp
 }
 
+func policySets() []*policySet {
+	return []*policySet{
+		{check: "policies", path: "policies", noun: "policy", setsDelays: true},
+		{check: "operator policies", path: "operator-policies", noun: "operator_policy"},
+	}
+}
+
 func (b *broker) examinePolicies(ctx context.Context, queues, delays []string) (findings []doctor.Finding) {
-	ordinary := &policySet{check: "policies", path: "policies", noun: "policy", setsDelays: true}
-	operators := &policySet{check: "operator policies", path: "operator-policies", noun: "operator_policy"}
-	for _, set := range []*policySet{ordinary, operators} {
+	for _, set := range policySets() {
 		if err := set.read(ctx, b.management); err != nil {
 			findings = append(findings, doctor.Finding{
 				Check: set.check, Status: doctor.Unknown, Found: err.Error(),
