@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -131,4 +132,44 @@ func TestDeadTasksAreNotReadUnderAPolicyThatWouldDropThem(t *testing.T) {
 	if left, _ := f.deadPage(tarry.Page{}); len(left) != count {
 		t.Errorf("%d tasks are left, want %d", len(left), count)
 	}
+}
+
+func TestReadingSeesATaskThatAnotherProgramPutsBackMeanwhile(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.bury(2, 1)
+	dead := f.name("dead", "default")
+	var held amqp.Delivery
+	seen := 0
+	r, err := f.newReader(t.Context(), f.conn, dead, func(amqp.Delivery, place) {
+		if seen++; seen == 1 {
+			tarrytest.Must(t, held.Reject(true))
+			f.awaitReady(dead, 1)
+		}
+	})
+	tarrytest.Must(t, err)
+	f.next(dead, func(m amqp.Delivery) error {
+		held = m
+		if all, err := r.read(math.MaxInt); !all || seen != 2 {
+			t.Errorf("got %v (%v) after %d tasks, want all 2", all, err, seen)
+		}
+		return nil
+	})
+}
+
+func TestWalkWaitsForATaskThatAnotherProgramTakes(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.bury(30, 1)
+	s := tarrytest.Open(t, f.url)
+	_, next, err := tarry.ListDead(t.Context(), s, "", tarry.Page{Limit: 10})
+	tarrytest.Must(t, err)
+	f.next(f.name("dead", "default"), func(amqp.Delivery) error {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if _, _, err := tarry.ListDead(ctx, s, "", tarry.Page{After: next}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("got %v, want it to wait", err)
+		}
+		return nil
+	})
 }

@@ -2,7 +2,6 @@ package rabbitdlx
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -131,10 +130,10 @@ func (b *broker) withDead(ctx context.Context, queue string, f func(*deadIndex) 
 		return ctx.Err()
 	}
 	if x := q.reclaim(); x != nil {
-		if err := q.use(ctx, x, f); err == nil || errors.Is(err, errOtherReader) || ctx.Err() != nil {
+		if err := q.use(ctx, x, f); err == nil || ctx.Err() != nil {
 			return err
 		}
-		// Its connection may have broken while it was kept.
+		// While it was kept, its connection may have broken, or another program begun to read.
 	}
 	if err := b.checkDeliveryLimit(ctx, q, b.name("dead", queue)); err != nil {
 		return err

@@ -60,16 +60,20 @@ func (t topology) newReader(ctx context.Context, conn *amqp.Connection, queue st
 	}
 	// The last reader's messages go back in their own time.
 	giveUp := time.Now().Add(3 * retry.CallTimeout)
-	return r, turnPace.While(ctx, func(err error) bool { return errors.Is(err, errOtherReader) && time.Now().Before(giveUp) }, r.checkAlone)
+	return r, turnPace.While(ctx, func(err error) bool { return errors.Is(err, errOtherReader) && time.Now().Before(giveUp) }, func() error {
+		_, err := r.countAlone()
+		return err
+	})
 }
 
-// checkAlone relies on a quorum queue counting a consumer for as long as it holds a message.
-func (r *reader) checkAlone() error {
+// countAlone counts the messages that are ready, and fails if another program holds
+// any. It relies on a quorum queue counting a consumer for as long as it holds one.
+func (r *reader) countAlone() (ready int, err error) {
 	q, err := r.ch.QueueDeclarePassive(r.queue, true, false, false, false, nil)
 	if err == nil && q.Consumers > len(r.held) {
-		return errOtherReader
+		return 0, errOtherReader
 	}
-	return err
+	return q.Messages, err
 }
 
 // read takes up to limit more messages, and reports whether that was all of them. It
@@ -83,7 +87,14 @@ func (r *reader) read(limit int) (all bool, err error) {
 	if err != nil || found && int(m.MessageCount) >= limit {
 		return false, err
 	}
-	return true, r.checkAlone()
+	// Another program may have held some as they were counted, and put them back since.
+	late, err := r.countAlone()
+	if err == nil && late > 0 {
+		if err = r.take(late); err == nil {
+			_, err = r.countAlone()
+		}
+	}
+	return true, err
 }
 
 // take waits for the next n messages, in rounds that bound those in transit.
