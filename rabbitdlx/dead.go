@@ -18,7 +18,8 @@ import (
 // A queue keeps no order that a walk could resume in, as what is put back changes
 // places. So a walk goes by key, which means reading the whole queue. But its first
 // page is whatever comes first, and a cursor names those tasks so that later pages
-// leave them out: it is the last key, a tilde, and a short mark for each.
+// leave them out: it is the last key, a dot, and a short mark for each. The dot sorts
+// before any key, so a version that takes a cursor for a key misses no task.
 
 const markLength = 8
 
@@ -48,7 +49,7 @@ func (x *deadIndex) firstPage(limit int) ([]backend.DeadRecord, error) {
 	}
 	page, err := x.fetch(x.keysAfter("", limit, nil))
 	var cursor strings.Builder
-	cursor.WriteString("~")
+	cursor.WriteString(".")
 	for i := range page {
 		cursor.WriteString(mark(page[i].Key))
 		page[i].Cursor = cursor.String()
@@ -57,7 +58,7 @@ func (x *deadIndex) firstPage(limit int) ([]backend.DeadRecord, error) {
 }
 
 func (x *deadIndex) laterPage(cursor string, limit int) ([]backend.DeadRecord, error) {
-	after, marks, _ := strings.Cut(cursor, "~")
+	after, marks, _ := strings.Cut(cursor, ".")
 	listed := map[string]bool{}
 	for mark := range slices.Chunk([]byte(marks), markLength) {
 		listed[string(mark)] = true
@@ -67,7 +68,7 @@ func (x *deadIndex) laterPage(cursor string, limit int) ([]backend.DeadRecord, e
 	}
 	page, err := x.fetch(x.keysAfter(after, limit, listed))
 	for i := range page {
-		page[i].Cursor = page[i].Key + "~" + marks
+		page[i].Cursor = page[i].Key + "." + marks
 	}
 	return page, err
 }

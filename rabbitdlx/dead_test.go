@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -172,4 +173,22 @@ func TestWalkWaitsForATaskThatAnotherProgramTakes(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+// The release takes a cursor for a key, and lists the tasks whose keys sort after it.
+func TestReleaseMissesNoTaskAfterACursor(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.bury(9, 1)
+	all, _ := f.deadPage(tarry.Page{})
+	for page := (tarry.Page{Limit: 3}); len(all) > page.Limit; {
+		var tasks []tarry.DeadTask
+		tasks, page.After = f.deadPage(page)
+		all = slices.DeleteFunc(all, func(a tarry.DeadTask) bool {
+			return slices.ContainsFunc(tasks, func(b tarry.DeadTask) bool { return a.Key == b.Key })
+		})
+		if slices.ContainsFunc(all, func(task tarry.DeadTask) bool { return task.Key <= page.After }) {
+			t.Fatalf("the cursor %q sorts after a task that is yet to come", page.After)
+		}
+	}
 }
