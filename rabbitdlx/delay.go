@@ -63,16 +63,18 @@ func OpenDelay(ctx context.Context, url string, config DelayConfig) (*Delay, err
 		return nil, errors.Join(fmt.Errorf("%w URL: a named delay needs amqp or amqps", backend.ErrInvalid), opened.Close())
 	}
 	d := &Delay{broker: b, config: config}
+	own := route{queue: config.Queue, delay: &d.config}
 	// The policy comes first, as a message with no TTL would block the queue.
 	if config.Duration > 0 {
 		err = d.setUnlessSet(ctx, config.Duration)
 	}
 	if err == nil {
-		err = describe("declare the delay", b.router.ensure(ctx, route{queue: config.Queue, delay: &d.config}))
+		err = describe("declare the delay", b.router.ensure(ctx, own))
 	}
 	if err != nil {
 		return nil, errors.Join(err, b.Close())
 	}
+	b.keep(own)
 	return d, nil
 }
 

@@ -119,3 +119,17 @@ func TestBadDelays(t *testing.T) {
 		}
 	}
 }
+
+// Another program's message is dropped unseen while the delay has no queue.
+func TestDeletedDelayComesBackUnasked(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	d := f.openDelay(DelayConfig{Duration: time.Millisecond})
+	w := tarrytest.Work(t, tarrytest.Open(t, f.url), "", nil)
+	f.deleteQueue(d.Exchange())
+	tarrytest.Eventually(t, "a message to come through", func() bool {
+		f.publish(d.Exchange(), "", amqp.Publishing{MessageId: "foreign"})
+		time.Sleep(100 * time.Millisecond)
+		return w.Distinct() > 0
+	})
+}

@@ -97,14 +97,18 @@ func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
 	_, err = b.publisher.write(ctx, nil)
 	if err == nil && !config.NoCreate {
 		err = b.router.ensure(ctx, route{})
-		b.chores.Go(func() {
-			b.router.keepShared(func(err error) { config.Logger.Warn("tarry: cannot check the dead-letter route", "error", err) })
-		})
+		b.keep(route{})
 	}
 	if err != nil {
 		return nil, errors.Join(describe("connect", err), b.Close())
 	}
 	return b, nil
+}
+
+func (b *broker) keep(r route) {
+	b.chores.Go(func() {
+		b.router.keep(r, func(err error) { b.config.Logger.Warn("tarry: cannot check the dead-letter route", "error", err) })
+	})
 }
 
 func (b *broker) Info() backend.Info {

@@ -151,13 +151,14 @@ func (r *router) declareRoute(part route, repair bool) (err error) {
 	})
 }
 
-// checkPeriod bounds how long the shared route stays missing, if someone deletes it.
+// checkPeriod bounds how long a route that is kept stays missing, if someone deletes it.
 const checkPeriod = 10 * time.Second
 
-// keepShared repairs the one route whose loss leaves no evidence, until r.life ends.
-func (r *router) keepShared(report func(error)) {
+// keep repairs, until r.life ends, a route whose loss leaves no evidence: the shared
+// one, or that of a named delay, which other programs publish to.
+func (r *router) keep(kept route, report func(error)) {
 	for well := true; retry.Sleep(r.life, checkPeriod) == nil; {
-		err := r.declareRoute(route{}, true)
+		err := r.declareRoute(kept, true)
 		if err != nil && well && r.life.Err() == nil {
 			report(err)
 		}
