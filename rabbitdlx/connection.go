@@ -23,20 +23,17 @@ type Dialer func(ctx context.Context) (*amqp.Connection, error)
 // password. It gives this client no other sign.
 const wrongPasswordPause = 3 * time.Second
 
-// markingRefusals makes an ErrInvalid of what the broker would refuse again. The
-// client's own ErrCredentials and ErrVhost say only where the socket closed.
-func markingRefusals(dial Dialer) Dialer {
-	return func(ctx context.Context) (*amqp.Connection, error) {
-		began := time.Now()
-		conn, err := dial(ctx)
-		switch code := replyCode(err); {
-		case code == amqp.NotAllowed && strings.Contains(err.Error(), "connection limit"):
-		case code == amqp.NotAllowed, code == amqp.AccessRefused, errors.Is(err, amqp.ErrSASL),
-			errors.Is(err, amqp.ErrCredentials) && time.Since(began) >= wrongPasswordPause:
-			err = fmt.Errorf("%w credentials or virtual host: %w", backend.ErrInvalid, err)
-		}
-		return conn, err
+// markRefusal makes an ErrInvalid of what one host would refuse again, given when the
+// handshake began. The client's own ErrCredentials and ErrVhost say only where the
+// socket closed.
+func markRefusal(err error, began time.Time) error {
+	switch code := replyCode(err); {
+	case code == amqp.NotAllowed && strings.Contains(err.Error(), "connection limit"):
+	case code == amqp.NotAllowed, code == amqp.AccessRefused, errors.Is(err, amqp.ErrSASL),
+		errors.Is(err, amqp.ErrCredentials) && time.Since(began) >= wrongPasswordPause:
+		return fmt.Errorf("%w credentials or virtual host: %w", backend.ErrInvalid, err)
 	}
+	return err
 }
 
 // hangUp closes a connection even if the broker has stopped reading it.

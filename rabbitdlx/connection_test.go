@@ -146,3 +146,35 @@ func TestProcessesStartTogetherQuietly(t *testing.T) {
 		}
 	}
 }
+
+// hangingUp returns an address that leads to a server until the client answers its greeting.
+func hangingUp(t *testing.T, server string) string {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	tarrytest.Must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	upstream, err := new(net.Dialer).DialContext(t.Context(), "tcp", server)
+	tarrytest.Must(t, err)
+	go func() {
+		defer upstream.Close()
+		client, err := listener.Accept()
+		if err != nil {
+			return
+		}
+		defer client.Close()
+		go func() { _, _ = io.Copy(client, upstream) }()
+		const protocolHeader = 8
+		_, _ = io.CopyN(upstream, client, protocolHeader+1)
+	}()
+	return listener.Addr().String()
+}
+
+func TestSocketThatDropsBesideASilentHostIsNotInvalid(t *testing.T) {
+	t.Parallel()
+	u, err := url.Parse(tarrytest.Server(t, "rabbitmq"))
+	tarrytest.Must(t, err)
+	_, silent := deadAndSilent(t, u.Host)
+	u.Host = hangingUp(t, u.Host) + "," + silent
+	if _, err := tarry.Open(t.Context(), tarrytest.With(u.String(), "connection_timeout=3500")); err == nil || errors.Is(err, tarry.ErrInvalid) {
+		t.Errorf("got %v, want a fault", err)
+	}
+}

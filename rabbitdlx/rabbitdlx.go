@@ -31,6 +31,8 @@ import (
 	"sync"
 	"time"
 
+	amqp "github.com/rabbitmq/amqp091-go"
+
 	"github.com/tarry-go/tarry/backend"
 )
 
@@ -60,7 +62,14 @@ func (c Config) resolve() (Config, error) {
 // New returns a backend that dials one connection to publish, one to declare, one for
 // each worker and one for parked tasks, and dials again when they break.
 func New(ctx context.Context, dial Dialer, config Config) (backend.Backend, error) {
-	b, err := start(ctx, dial, config)
+	if dial == nil {
+		return nil, fmt.Errorf("%w Dialer: it is nil", backend.ErrInvalid)
+	}
+	b, err := start(ctx, func(ctx context.Context) (*amqp.Connection, error) {
+		began := time.Now()
+		conn, err := dial(ctx)
+		return conn, markRefusal(err, began)
+	}, config)
 	if err != nil {
 		return nil, err
 	}
@@ -83,14 +92,11 @@ type broker struct {
 }
 
 func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
-	if dial == nil {
-		return nil, fmt.Errorf("%w Dialer: it is nil", backend.ErrInvalid)
-	}
 	config, err := config.resolve()
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: markingRefusals(dial)}
+	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: dial}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.router = newRouter(b.life, b.dial, b.topology)
 	b.publisher = newPublisher(b.dial, b.router)

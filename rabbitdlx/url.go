@@ -83,6 +83,7 @@ func dialNode(ctx context.Context, url string, config backend.Config, tlsConfig 
 	uri, _ := amqp.ParseURI(url) // parseURLs has checked it
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(time.Duration(max(uri.ConnectionTimeout, 0))*time.Millisecond, retry.CallTimeout))
 	defer cancel()
+	var connected time.Time
 	release := func() bool { return true }
 	properties := amqp.NewConnectionProperties()
 	properties.SetClientConnectionName("tarry " + config.Namespace)
@@ -95,13 +96,14 @@ func dialNode(ctx context.Context, url string, config backend.Config, tlsConfig 
 		Dial: func(network, address string) (net.Conn, error) {
 			socket, err := new(net.Dialer).DialContext(ctx, network, address)
 			if err == nil {
+				connected = time.Now()
 				release = context.AfterFunc(ctx, func() { _ = socket.Close() }) // ends the handshake
 			}
 			return socket, err
 		},
 	})
 	if err != nil && ctx.Err() == nil {
-		return nil, err // cancel closes the socket
+		return nil, markRefusal(err, connected) // cancel closes the socket
 	}
 	if err != nil || !release() {
 		return nil, fmt.Errorf("no handshake with %s: %w", uri.Host, ctx.Err())
