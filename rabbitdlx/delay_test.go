@@ -2,7 +2,12 @@ package rabbitdlx
 
 import (
 	"errors"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -132,4 +137,28 @@ func TestDeletedDelayComesBackUnasked(t *testing.T) {
 		time.Sleep(100 * time.Millisecond)
 		return w.Distinct() > 0
 	})
+}
+
+// A copy that a slow node applied later would undo the next change.
+func TestChangeOfADelayGoesToOneNode(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	d := f.openDelay(DelayConfig{})
+	api, err := url.Parse(f.management.bases.addresses[0])
+	tarrytest.Must(t, err)
+	var changes atomic.Int64
+	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut {
+			changes.Add(1)
+			time.Sleep(3 * headStart)
+		}
+		forward := httputil.NewSingleHostReverseProxy(api)
+		forward.Transport = f.management.client.Transport
+		forward.ServeHTTP(w, r)
+	}))
+	defer slow.Close()
+	d.broker.management.bases = newHosts([]string{slow.URL, slow.URL})
+	if err := d.Set(t.Context(), time.Minute); err != nil || changes.Load() != 1 {
+		t.Errorf("the change was sent %d times (%v), want once", changes.Load(), err)
+	}
 }

@@ -103,9 +103,14 @@ func (m *management) get(ctx context.Context, path string, answer any) error {
 	return json.Unmarshal(body, answer)
 }
 
-// call takes the first answer of any node.
+// call takes the first answer of any node. But a change goes only to the last that
+// answered, since a copy that a slow node applied later would undo the next change.
 func (m *management) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
-	r, err := firstAnswer(ctx, m.bases, func(ctx context.Context, base string) (reply, error) {
+	bases := m.bases
+	if method != http.MethodGet {
+		bases = newHosts([]string{bases.addresses[bases.favourite.Load()]})
+	}
+	r, err := firstAnswer(ctx, bases, func(ctx context.Context, base string) (reply, error) {
 		return m.ask(ctx, method, strings.TrimSuffix(base, "/")+"/api/"+path, body)
 	}, func(reply) {})
 	switch {
