@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/loadkey"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/timeheap"
 )
@@ -147,7 +148,7 @@ func (w *worker) run(ctx context.Context) error {
 func (w *worker) connect(ctx context.Context) error {
 	trouble := outage{logger: w.logger, doing: "connecting"}
 	for ctx.Err() == nil {
-		consumer, err := w.backend.Consume(backend.WithLoad(ctx, w.load), w.queue)
+		consumer, err := w.backend.Consume(context.WithValue(ctx, loadkey.Key{}, w.load), w.queue)
 		if err == nil {
 			trouble.end()
 			w.consumer = consumer
