@@ -73,7 +73,7 @@ func TestDoctorInJSON(t *testing.T) {
 func TestDoctorOnServers(t *testing.T) {
 	for server, want := range map[string]string{
 		"postgres": "fsync=on", "postgres_pooler": "warning  probe wake-up", "mysql": "found by the next scan", "mysql8": "found by the next scan", "redis_cluster": "maxmemory-policy=noeviction",
-		"redis_tls": "is refused", "redis_sentinel": "replicas=1", "rabbitmq": "keys that can drop tasks: []", "rocketmq": "-tasks-default", "kafka": "cleanup.policy=compact",
+		"redis_tls": "is refused", "redis_sentinel": "replicas=1", "rabbitmq": "none can drop or divert tasks", "rocketmq": "-tasks-default", "kafka": "cleanup.policy=compact",
 	} {
 		t.Run(server, func(t *testing.T) {
 			t.Parallel()
