@@ -2,6 +2,7 @@ package kafkawheel
 
 import (
 	"container/heap"
+	"maps"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/codec"
@@ -10,6 +11,9 @@ import (
 
 // horizon is how long before its due time a task's payload is fetched.
 const horizon = 30 * time.Second
+
+// beatenKept is how many of the versions that were last beaten an index knows of, at least.
+const beatenKept = 1024
 
 // An index is what a partition's log comes to: for each ID, the version with the
 // highest rank. It does no I/O, and is not safe for concurrent use.
@@ -25,10 +29,13 @@ type index struct {
 	// The messages that are claimed, and whether another version has beaten each.
 	displaced map[ref]bool
 
-	// The messages that other workers run, by offset, and those of their versions that
-	// have been beaten. A retry of one can come after the winner has gone.
+	// The messages that other workers run, by offset.
 	elsewhere map[int64]bool
-	beaten    map[uint64]bool
+
+	// The versions that were beaten when they may have been running: the last few, and
+	// all that run elsewhere. A retry of one can come after the winner has gone.
+	beaten  map[uint64]defeat
+	defeats int
 
 	bodies   bodies
 	upcoming agenda // within the horizon, and perhaps without their bodies
@@ -43,6 +50,12 @@ type entry struct {
 	due     int64 // Unix nanoseconds
 }
 
+// A defeat is of the message at offset, and has its place among an index's.
+type defeat struct {
+	offset int64
+	serial int
+}
+
 // A ref names one message of a task. It is stale once the task has another, or
 // has ended.
 type ref struct {
@@ -54,7 +67,7 @@ func newIndex(budget int) *index {
 	return &index{
 		digester: newDigester(), byID: map[digest]wheel.Handle{},
 		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
-		displaced: map[ref]bool{}, beaten: map[uint64]bool{}, bodies: newBodies(budget),
+		displaced: map[ref]bool{}, beaten: map[uint64]defeat{}, bodies: newBodies(budget),
 	}
 }
 
@@ -82,7 +95,7 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 		return
 	}
 
-	if x.beaten[version] {
+	if _, beaten := x.beaten[version]; beaten {
 		x.losers[string(m.key)] = struct{}{}
 		return
 	}
@@ -96,7 +109,7 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 	if timer == 0 {
 		timer = x.timers.Add(e)
 		x.byID[name] = timer
-	} else if !x.supersede(timer, e, id) {
+	} else if !x.supersede(timer, e, id, now) {
 		return
 	}
 
@@ -113,7 +126,7 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 }
 
 // supersede settles which of two entries for one ID stays.
-func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
+func (x *index) supersede(timer wheel.Handle, e entry, id []byte, now time.Time) (won bool) {
 	current := x.timers.Value(timer)
 	if e.version != current.version && e.rank < current.rank {
 		x.losers[string(keyOf(e.version, id))] = struct{}{}
@@ -126,13 +139,21 @@ func (x *index) supersede(timer wheel.Handle, e entry, id []byte) (won bool) {
 		if _, claimed := x.displaced[x.refOf(timer)]; claimed {
 			x.displaced[x.refOf(timer)] = true
 		}
-		if x.elsewhere[x.refOf(timer).offset] {
-			x.beaten[current.version] = true
+		if r := x.refOf(timer); x.elsewhere[r.offset] || x.dueOf(r).Sub(now) <= horizon {
+			x.beat(current.version, r.offset)
 		}
 	}
 	x.bodies.take(x.refOf(timer))
 	*current = e
 	return true
+}
+
+func (x *index) beat(version uint64, offset int64) {
+	x.defeats++
+	x.beaten[version] = defeat{offset, x.defeats}
+	if x.defeats%beatenKept == 0 {
+		maps.DeleteFunc(x.beaten, func(_ uint64, d defeat) bool { return x.defeats-d.serial > beatenKept && !x.elsewhere[d.offset] })
+	}
 }
 
 // offer keeps a task's message, unless others are due sooner and fill the budget.

@@ -191,16 +191,37 @@ func TestIndexAgainstAModel(t *testing.T) {
 	})
 }
 
-func TestRetryFromAnotherWorkerLosesToACancelThatHasGone(t *testing.T) {
-	x, task, cancel := newIndex(modelBudget), keyOf(1, []byte("a")), keyOf(2, []byte("a"))
-	x.elsewhere = map[int64]bool{0: true}
-	record := backend.Record{At: modelNow, FirstAt: modelNow, Attempt: 1}
-	for offset, m := range []message{
+// lateRetry is a log in which a task's retry comes after its cancel has been collected.
+func lateRetry(due time.Time) []message {
+	task, cancel, record := keyOf(1, []byte("late")), keyOf(2, []byte("late")), backend.Record{At: due, FirstAt: due, Attempt: 1}
+	return []message{
 		{task, entryOf(-1, record)}, {cancel, codec.AppendEntry(nil, codec.Entry{Origin: -1})}, {key: task}, {key: cancel}, {task, entryOf(0, record)},
-	} {
-		x.apply(int64(offset), m, modelNow)
 	}
-	if garbage := x.garbage(true); x.timers.Len() > 0 || len(garbage) != 1 || !bytes.Equal(garbage[0].key, task) {
-		t.Errorf("%d tasks are pending, and the tombstones owed are %q", x.timers.Len(), garbage)
+}
+
+func TestRetryFromAnotherWorkerLosesToACancelThatHasGone(t *testing.T) {
+	for name, test := range map[string]struct {
+		elsewhere map[int64]bool
+		replaced  int // versions of another task, before the retry lands
+	}{
+		"soon, from any worker":           {nil, beatenKept},
+		"at any time, if it was declared": {map[int64]bool{0: true}, 10 * beatenKept},
+	} {
+		m, log := &indexModel{index: newIndex(modelBudget)}, lateRetry(modelNow)
+		x, retry := m.index, log[len(log)-1]
+		x.elsewhere = test.elsewhere
+		for _, next := range log[:len(log)-1] {
+			m.append(next)
+		}
+		for i := range uint64(test.replaced) {
+			m.append(message{keyOf(10+i, []byte("other")), log[0].value})
+		}
+		m.append(retry)
+		if _, owed := x.losers[string(retry.key)]; !owed || x.timers.Len() != 1 {
+			t.Errorf("%s: %d tasks are pending, and the retry's tombstone is owed: %t", name, x.timers.Len(), owed)
+		}
+		if len(x.beaten) > 2*beatenKept+1 {
+			t.Errorf("%s: %d beaten versions are kept", name, len(x.beaten))
+		}
 	}
 }

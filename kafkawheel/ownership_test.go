@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/segmentio/kafka-go"
+
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/tarrytest"
@@ -57,6 +59,30 @@ func (h *handover) retry() (stale bool) {
 	return stale
 }
 
+func (h *handover) expectDead(want int) {
+	h.Helper()
+	if dead, err := h.ListDead(h.Context(), "default", "", 10); err != nil || len(dead) != want {
+		h.Errorf("%d tasks are dead (%v), want %d", len(dead), err, want)
+	}
+}
+
+// joinAsTheFirstRelease adds a member that speaks only the eager protocol, and takes nothing.
+func (h *handover) joinAsTheFirstRelease() (leave func()) {
+	m := h.newConsumer(h.Context(), "default", h.topic).newMember(time.Minute)
+	tarrytest.Must(h, pace.While(h.Context(), m.mayRejoinAfter, func() error {
+		joined, err := m.coordinator.JoinGroup(h.Context(), &kafka.JoinGroupRequest{
+			GroupID: m.group, MemberID: m.seat.id, SessionTimeout: time.Minute, RebalanceTimeout: time.Minute,
+			ProtocolType: "consumer", Protocols: wish{Draining: true}.protocols(h.topic.Name)[1:],
+		})
+		if err != nil {
+			return err
+		}
+		m.seat.id = joined.MemberID
+		return joined.Error
+	}))
+	return m.leave
+}
+
 func TestTaskThatRunsOnAsItsPartitionMoves(t *testing.T) {
 	for name, end := range map[string]func(*handover){
 		"finishes": func(h *handover) {
@@ -82,6 +108,54 @@ func TestTaskThatRunsOnAsItsPartitionMoves(t *testing.T) {
 			}
 			h.expectRuns(0)
 		},
+		"dies": func(h *handover) {
+			tarrytest.Settle(h.T, h.former, h.claim, backend.Dead)
+			tarrytest.Must(h, h.former.Close())
+			h.expectRuns(0)
+			h.expectDead(1)
+		},
+		"is replaced": func(h *handover) {
+			tarrytest.Schedule(h, h.s, tarry.Task{ID: "running", Payload: []byte("new")})
+			if got := h.heir.Await("running", 1); string(got.Payload) != "new" {
+				h.Errorf("the heir ran %+v", got)
+			}
+			h.compactTo(0)
+			if !h.retry() {
+				h.Error("its retry was not reported as dropped")
+			}
+			h.expectRuns(1)
+		},
+		"is replaced, and finishes": func(h *handover) {
+			tarrytest.Schedule(h, h.s, tarry.Task{ID: "running", Payload: []byte("new"), Delay: time.Second})
+			tarrytest.Settle(h.T, h.former, h.claim, backend.Done)
+			if got := h.heir.Await("running", 1); string(got.Payload) != "new" {
+				h.Errorf("the heir ran %+v", got)
+			}
+		},
+		// The engine repeats an outcome without OnStale, and the reader may still be backing off.
+		"is cancelled in an outage, and dies": func(h *handover) {
+			h.link.Cut()
+			tarrytest.Must(h, h.s.Cancel(h.Context(), "", "running"))
+			h.expectRuns(0)
+			tarrytest.Must(h, h.link.Mend(h.Context()))
+			tarrytest.Eventually(h, "the outcome to be taken", func() bool {
+				return h.former.Settle(h.Context(), []backend.Outcome{{Claim: h.claim, Action: backend.Dead}})[0] == nil
+			})
+			h.expectDead(0)
+		},
+		// The eager protocol cannot name running tasks, so the partition must go back.
+		"meets a worker of the first release": func(h *handover) {
+			leave := h.joinAsTheFirstRelease()
+			former, _ := h.former.(*consumer)
+			tarrytest.Eventually(h, "the partition to return", func() bool {
+				return former.anyPartition(func(p *partition) bool { return p.serving })
+			})
+			leave()
+			h.expectRuns(0)
+			if h.retry() || h.heir.Await("running", 1).Attempt != 2 {
+				h.Errorf("the heir's runs are %+v", h.heir.Runs("running"))
+			}
+		},
 		"loses its worker": func(h *handover) {
 			h.link.Cut()
 			h.heir.Await("running", 1)
@@ -93,5 +167,15 @@ func TestTaskThatRunsOnAsItsPartitionMoves(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) { end(newHandover(t)) })
+	}
+}
+
+// The owner that wrote the tombstones has gone, and nobody tells this one what ran elsewhere.
+func TestRetryThatLandedAfterACancelHadGoneIsNotReplayed(t *testing.T) {
+	f := newFixture(t, 1)
+	f.configure("min.compaction.lag.ms", "3600000")
+	tarrytest.Must(t, f.append(t.Context(), f.topic, 0, lateRetry(time.Now())))
+	if runs := f.restart(time.Now()).Runs("late"); len(runs) > 0 {
+		t.Errorf("the cancelled task ran: %+v", runs)
 	}
 }

@@ -67,12 +67,13 @@ func decode(queue string, m message) (backend.Record, error) {
 // settle records outcomes, and reports those whose tasks were replaced or cancelled.
 func (p *partition) settle(ctx context.Context, outcomes []backend.Outcome) error {
 	// A failure is dropped if a replacement is in the log, which may not have been
-	// read yet. For any other outcome it is not worth a round trip to know.
+	// read yet. So is a repeat of one that was stored, whose retry another worker may
+	// have finished. For any other outcome it is not worth a round trip to know.
 	p.mu.Lock()
 	lost := p.lost
 	mustKnow := slices.ContainsFunc(outcomes, func(o backend.Outcome) bool {
 		_, open := p.claims[o.Token]
-		return open && o.OnStale != nil && (o.Action == backend.Retry || o.Action == backend.Dead)
+		return open && (o.Action == backend.Retry || o.Action == backend.Dead)
 	})
 	p.mu.Unlock()
 	if mustKnow {
