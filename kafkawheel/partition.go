@@ -45,8 +45,9 @@ type partition struct {
 
 	wakeFirer, wakeLoader, wakeCollector signal
 
-	// writing keeps decisions in the order that their messages reach the log.
-	writing sync.Mutex
+	// writing holds a value during a write, which keeps decisions in the order that
+	// their messages reach the log.
+	writing chan struct{}
 
 	mu sync.Mutex
 	*index
@@ -66,7 +67,7 @@ type partition struct {
 func (c *consumer) startPartition(number int) *partition {
 	p := &partition{
 		consumer: c, topic: c.topic, number: number, index: newIndex(0), advanced: make(chan struct{}),
-		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(),
+		wakeFirer: newSignal(), wakeLoader: newSignal(), wakeCollector: newSignal(), writing: make(chan struct{}, 1),
 	}
 	p.reset()
 	ctx, cancel := context.WithCancel(c.life)

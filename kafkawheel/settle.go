@@ -91,8 +91,12 @@ func (p *partition) settle(ctx context.Context, outcomes []backend.Outcome) erro
 // record writes outcomes after the tombstones that are owed. The index changes
 // when the messages are read back, as it would on any other worker.
 func (p *partition) record(ctx context.Context, outcomes []backend.Outcome) (stale []backend.Outcome, err error) {
-	p.writing.Lock()
-	defer p.writing.Unlock()
+	select {
+	case p.writing <- struct{}{}:
+		defer func() { <-p.writing }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	garbage, messages, dead, stale := p.decide(outcomes)
 	c := p.consumer
 	if len(dead) > 0 {

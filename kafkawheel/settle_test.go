@@ -2,12 +2,15 @@ package kafkawheel
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"testing"
 	"time"
 
+	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/tarrytest"
+	"github.com/tarry-go/tarry/internal/tarrytest/proxy"
 )
 
 func TestSettleReportsOnlyTasksThatWereReplacedOrCancelled(t *testing.T) {
@@ -56,4 +59,37 @@ func TestSettleReportsOnlyTasksThatWereReplacedOrCancelled(t *testing.T) {
 
 func TestDisplacedRetryIsDropped(t *testing.T) {
 	tarrytest.DisplacedRetryIsDropped(t, newFixture(t, 1).url)
+}
+
+func TestSettleBehindAStalledWriteEndsWithItsContext(t *testing.T) {
+	f := newFixture(t, 1)
+	f.config.Lease = time.Minute
+	link := proxy.New(t, "127.0.0.1:0", f.config.Brokers[0])
+	far := f.through(link)
+	defer far.Close()
+	c, err := far.Consume(t.Context(), "default")
+	tarrytest.Must(t, err)
+	defer c.Close()
+	tarrytest.ScheduleMany(t, tarrytest.Open(t, f.url), 2, tarry.Task{})
+	finish := func(ctx context.Context, claim backend.Claim) error {
+		return c.Settle(ctx, []backend.Outcome{{Claim: claim, Action: backend.Done}})[0]
+	}
+	first, second := tarrytest.Fetch(t, c, 1)[0], tarrytest.Fetch(t, c, 1)[0]
+
+	tarrytest.Must(t, link.DropReplies())
+	stalled, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	result := make(chan error, 1)
+	go func() { result <- finish(stalled, first) }()
+	tarrytest.Eventually(t, "the first outcome to be stored", func() bool {
+		end, _ := f.logEnd(t.Context(), f.topic, 0)
+		return end > 2
+	})
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	secondErr := finish(brief, second)
+	giveUp()
+	if firstErr := <-result; !errors.Is(secondErr, context.DeadlineExceeded) || !errors.Is(firstErr, context.Canceled) {
+		t.Errorf("the second call ended with %v, and the first with %v; want the first to outlast it", secondErr, firstErr)
+	}
 }
