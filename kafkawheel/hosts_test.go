@@ -67,6 +67,19 @@ func TestHostsThatDropPacketsFailNoCall(t *testing.T) {
 	}
 }
 
+func TestBrokerWithNoPortHasKafkasOwn(t *testing.T) {
+	f := newFixture(t, 1)
+	config := f.config
+	config.Brokers = []string{"seed"}
+	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
+		if address != "seed:9092" {
+			t.Errorf("dialled %q", address)
+		}
+		return new(net.Dialer).DialContext(ctx, network, f.config.Brokers[0])
+	}
+	tarrytest.Must(t, f.reopen(config).Close())
+}
+
 func TestThrottledFetchWaits(t *testing.T) {
 	f := newFixture(t, 1)
 	quota := func(op kafka.AlterClientQuotaOps) {
@@ -85,11 +98,17 @@ func TestThrottledFetchWaits(t *testing.T) {
 
 	// The broker allows ten seconds' worth at once.
 	tarrytest.Schedule(t, tarrytest.Open(t, f.url), tarry.Task{Payload: make([]byte, 100<<10)})
-	for range 14 {
+	waits := 0
+	tarrytest.Eventually(t, "some fetches to be throttled", func() bool {
+		began := time.Now()
 		fetched, err := c.fetch(t.Context(), f.topic, 0, 0, pageBytes, 0)
 		tarrytest.Must(t, err)
 		if next, err := fetched.each(func(int64, message) {}); next != 1 {
 			t.Fatalf("a page ends at %d (%v), want 1", next, err)
 		}
-	}
+		if time.Since(began) > 500*time.Millisecond {
+			waits++
+		}
+		return waits == 2
+	})
 }

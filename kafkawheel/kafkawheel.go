@@ -45,7 +45,7 @@ import (
 type Config struct {
 	backend.Config
 
-	// Brokers are each a host and a port.
+	// Brokers are each a host, and a port unless it is 9092.
 	Brokers []string
 
 	// TLS, SASL and Dial are those of kafka.Transport.

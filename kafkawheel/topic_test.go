@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -56,10 +57,11 @@ func TestTopicThatIsMadeAgainUnseenIsReadFromItsStart(t *testing.T) {
 
 			// The old producer's writes must reach the same partitions as the new one's.
 			tarrytest.Must(t, w.Stop())
-			for _, task := range tarrytest.ScheduleMany(t, other, 10, tarry.Task{ID: "cancelled"}) {
+			cancelled := tarrytest.ScheduleMany(t, other, 10, tarry.Task{ID: "cancelled"})
+			for _, task := range cancelled {
 				tarrytest.Must(t, s.Cancel(t.Context(), "", task.ID))
 			}
-			if w := f.restart(time.Now()); len(w.Runs("cancelled0"))+len(w.Runs("cancelled1"))+len(w.Runs("cancelled2")) > 0 {
+			if w := f.restart(time.Now()); slices.ContainsFunc(cancelled, func(task tarry.Task) bool { return len(w.Runs(task.ID)) > 0 }) {
 				t.Error("a cancelled task ran")
 			}
 		})
@@ -82,4 +84,13 @@ func TestTaskThatIsTooLargeForItsTopicIsRefusedAlone(t *testing.T) {
 	if failed, ok := errors.AsType[*tarry.BatchError](err); !ok || failed.Errs[0] != nil || !errors.Is(failed.Errs[1], tarry.ErrInvalid) || failed.Errs[2] != nil {
 		t.Errorf("got %v, want ErrInvalid for the second task alone", err)
 	}
+}
+
+// Brokers begin to tell topics' IDs one by one, as they are upgraded.
+func TestTopicWhoseIDWasNotKnownIsNotTakenForAnother(t *testing.T) {
+	f := newFixture(t, 1)
+	before := f.topic
+	before.ID = ""
+	_, err := f.logEnd(t.Context(), before, 0)
+	tarrytest.Must(t, errors.Join(err, f.wire.Confirm(t.Context(), before.Topic)))
 }

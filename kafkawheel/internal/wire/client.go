@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,7 +31,7 @@ var errReplaced = errors.New("the broker did not answer, and another has taken i
 
 // Config says how to reach a cluster.
 type Config struct {
-	Seeds    []string // each a host and a port
+	Seeds    []string // each a host, and a port unless it is 9092
 	ClientID string
 	TLS      *tls.Config
 	SASL     sasl.Mechanism
@@ -56,6 +57,10 @@ type Client struct {
 func New(config Config) *Client {
 	if config.Dial == nil {
 		config.Dial = new(net.Dialer).DialContext
+	}
+	config.Seeds = slices.Clone(config.Seeds)
+	for i, seed := range config.Seeds {
+		config.Seeds[i] = kafka.TCP(seed).String()
 	}
 	c := &Client{config: config, hosts: map[string]*host{}, routes: map[string]*route{}}
 	c.life, c.end = context.WithCancel(context.Background())

@@ -27,6 +27,10 @@ var (
 // A Topic is one life of a name. Before Kafka 2.8 its ID is "".
 type Topic struct{ Name, ID string }
 
+// MayBe is false only for another life of the name. Brokers that are being upgraded
+// differ in whether they tell an ID.
+func (t Topic) MayBe(id string) bool { return t.ID == id || t.ID == "" || id == "" }
+
 // A Layout says where a topic's partitions are. It is never changed.
 type Layout struct {
 	Topic
@@ -139,12 +143,12 @@ func (c *Client) Layout(ctx context.Context, t Topic) (layout Layout, err error)
 	r := c.routeTo(t.Name)
 	layout, age := r.layout, time.Since(r.seenAt)
 	c.mu.Unlock()
-	if age > expired || layout.ID != t.ID {
+	if age > expired || !t.MayBe(layout.ID) {
 		layout, err = c.renew(t.Name).await(ctx)
 	} else if age > stale {
 		c.renew(t.Name)
 	}
-	if err == nil && layout.ID != t.ID {
+	if err == nil && !t.MayBe(layout.ID) {
 		err = ErrRemade
 	}
 	return layout, err
@@ -163,7 +167,7 @@ func (c *Client) Holders(t Topic, partition int) string {
 // Confirm asks the cluster whether a topic still exists.
 func (c *Client) Confirm(ctx context.Context, t Topic) error {
 	layout, err := c.renew(t.Name).await(ctx)
-	if err == nil && layout.ID != t.ID {
+	if err == nil && !t.MayBe(layout.ID) {
 		return ErrRemade
 	}
 	return err
