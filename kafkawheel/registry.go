@@ -1,7 +1,6 @@
 package kafkawheel
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -22,6 +21,8 @@ func (t topic) registration() registration {
 	return registration{Version: 1, Partitions: t.partitions, TopicID: t.ID}
 }
 
+func (r registration) pins(t topic) bool { return r.Partitions == t.partitions && t.MayBe(r.TopicID) }
+
 // registrations is empty if there is no registry.
 func (c *cluster) registrations(ctx context.Context) (map[string][]byte, error) {
 	return c.readTable(ctx, c.registryName())
@@ -33,32 +34,36 @@ func (c *cluster) pin(ctx context.Context, queue string, t topic) error {
 	if err != nil {
 		return err
 	}
-	if pinned, err := c.checkPin(ctx, queue, t); err != nil || pinned {
+	have, err := c.checkPin(ctx, queue, t)
+	if err != nil || have == t.registration() {
 		return err
 	}
-	value, err := json.Marshal(t.registration())
-	return cmp.Or(err, c.append(ctx, registry, 0, []message{{key: []byte(queue), value: value}}))
+	value, _ := json.Marshal(t.registration()) // it has nothing that could fail
+	err = c.append(ctx, registry, 0, []message{{key: []byte(queue), value: value}})
+	if isMisconfigured(err) && have.pins(t) {
+		return nil // it lacks only the ID, which the first release needed no right to add
+	}
+	return err
 }
 
 // checkPin refuses a topic whose partitions have been added to: a cancel would go
-// to another partition than its task did.
-func (c *cluster) checkPin(ctx context.Context, queue string, t topic) (pinned bool, err error) {
+// to another partition than its task did. It returns what is registered, if anything.
+func (c *cluster) checkPin(ctx context.Context, queue string, t topic) (have registration, err error) {
 	registered, err := c.registrations(ctx)
 	value, ok := registered[queue]
 	if err != nil || !ok {
-		return false, err
+		return have, err
 	}
-	var have registration
 	if err := json.Unmarshal(value, &have); err != nil || have.Version != t.registration().Version {
-		return false, fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.Name)
+		return have, fmt.Errorf("%w topic: %s has a format that this tarry does not know; upgrade tarry", backend.ErrInvalid, t.Name)
 	}
-	if remade := have.TopicID != "" && t.ID != "" && have.TopicID != t.ID; remade || have.Partitions == t.partitions {
-		return have == t.registration(), nil
+	if remade := !t.MayBe(have.TopicID); remade || have.Partitions == t.partitions {
+		return have, nil
 	}
 	if used, err := c.isUsed(ctx, t); err != nil || !used {
-		return false, err
+		return have, err
 	}
-	return false, fmt.Errorf("%w topic: %s had %d partitions and now has %d, which parts tasks from their cancels; move to a new queue",
+	return have, fmt.Errorf("%w topic: %s had %d partitions and now has %d, which parts tasks from their cancels; move to a new queue",
 		backend.ErrInvalid, t.Name, have.Partitions, t.partitions)
 }
 

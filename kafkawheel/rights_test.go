@@ -217,3 +217,27 @@ func TestPutThatWasStoredIsNotCalledInvalid(t *testing.T) {
 		t.Errorf("got %v, want a fault", err)
 	}
 }
+
+// The first release wrote to the registry only for a queue that was not in it.
+func TestQueueOfTheFirstReleaseNeedsNoRightToRegister(t *testing.T) {
+	t.Parallel()
+	n, ctx := newTenant(t), t.Context()
+	c, adminURL := n.withRights(func(namespace string, acls []kafka.ACLEntry) []kafka.ACLEntry {
+		return append(acls, n.denial(kafka.ACLOperationTypeWrite, namespace+"-queues"))
+	})
+	admin := openCluster(t, tarrytest.With(adminURL, "partitions=1"), backend.Config{})
+	tasks, tasksErr := admin.tasksOf(ctx, "default")
+	registry, registryErr := admin.existing(ctx, admin.registryName())
+	tarrytest.Must(t, errors.Join(tasksErr, registryErr))
+	tarrytest.Must(t, admin.append(ctx, registry, 0, []message{{[]byte("default"), []byte(`{"version":1,"partitions":1}`)}}))
+
+	s := tarrytest.New(t, c)
+	task := tarrytest.Schedule(t, s, tarry.Task{})
+	tarrytest.Work(t, s, "", nil).Await(task.ID, 1)
+
+	// One who has the right adds the topic's ID.
+	tarrytest.Schedule(t, tarrytest.Open(t, adminURL), tarry.Task{})
+	if registered, err := admin.registrations(ctx); !strings.Contains(string(registered["default"]), tasks.ID) {
+		t.Errorf("the registry holds %q (%v), want the ID %s", registered, err, tasks.ID)
+	}
+}

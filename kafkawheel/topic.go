@@ -111,8 +111,8 @@ func (c *cluster) existingTasks(ctx context.Context, queue string) (topic, error
 		if t, err = c.existing(ctx, name); err != nil {
 			return err
 		}
-		pinned, err := c.checkPin(ctx, queue, t)
-		if pinned {
+		have, err := c.checkPin(ctx, queue, t)
+		if err == nil && have.pins(t) {
 			c.topics.Store(name, t)
 		}
 		return err
