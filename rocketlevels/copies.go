@@ -122,7 +122,7 @@ func (c *consumer) sendNotes(ctx context.Context, spent []safetyCopy) {
 			}
 			note := nothing(map[string]string{remoting.Tag: noteTag, noteProperty: strings.Join(ids, " ")})
 			retry.Outage.Supervise(ctx, func() error {
-				_, err := c.broker.postAt(ctx, p, note)
+				_, err := c.broker.postAt(ctx, c.broker.relocate(ctx, p), note)
 				return err
 			}, func(err error) { c.report("withdraw the copies of finished tasks", err) })
 		}

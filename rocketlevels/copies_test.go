@@ -1,7 +1,9 @@
 package rocketlevels
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"testing"
 	"time"
 
@@ -38,4 +40,23 @@ func TestCopyRunsUnlessANoteNamesIt(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestNotesFollowAMasterThatHasMoved(t *testing.T) {
+	t.Parallel()
+	_, b := isolate(t, "rocketmq")
+	deaf, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	tarrytest.Must(t, err)
+	defer deaf.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), tarrytest.Patience)
+	defer cancel()
+	c := &consumer{broker: b, topic: b.topic(tasksTopic, "default"), life: ctx}
+	p := ensure(t, b, c.topic)[1]
+
+	c.sendNotes(ctx, []safetyCopy{{place: place{p.Queue, deaf.Addr().String()}, id: "copy.0", due: time.Now()}})
+	tarrytest.Must(t, ctx.Err())
+	tarrytest.Eventually(t, "the note", func() bool {
+		batch, err := b.peek(t.Context(), b.readersGroup(), p, 0)
+		return err == nil && len(batch.Messages) == 1 && batch.Messages[0].Properties[noteProperty] == "copy.0"
+	})
 }

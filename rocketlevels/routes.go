@@ -94,6 +94,15 @@ func (b *broker) placesFor(ctx context.Context, topic string) ([]place, error) {
 	}
 }
 
+// relocate returns p with its master's latest known address, which a failover changes.
+func (b *broker) relocate(ctx context.Context, p place) place {
+	places, _ := b.placesFor(ctx, p.Topic) // the old address may still do
+	if i := slices.IndexFunc(places, func(q place) bool { return q.Broker == p.Broker }); i >= 0 {
+		p.master = places[i].master
+	}
+	return p
+}
+
 // replaceRoute has callers wait for find. It is called with the mutex of routes held.
 func (b *broker) replaceRoute(topic string, find func(context.Context) ([]place, error)) *route {
 	r := &route{ready: make(chan struct{}), asked: time.Now()}
