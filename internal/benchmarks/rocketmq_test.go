@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
+
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/internal/bench"
 	"github.com/tarry-go/tarry/internal/bench/textbook"
@@ -19,6 +21,18 @@ import (
 	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
+
+// rocketClientLeaks are the goroutines that the textbook's client leaves behind: sleepers,
+// name-server connections, and pulls that wait out their timeout.
+func rocketClientLeaks() []goleak.Option {
+	const client = "github.com/apache/rocketmq-client-go/v2/"
+	return []goleak.Option{
+		goleak.IgnoreAnyFunction(client + "primitive.WithRecover"),
+		goleak.IgnoreAnyFunction(client + "consumer.(*defaultPullConsumer).pullMessage"),
+		goleak.IgnoreAnyFunction(client + "consumer.(*pushConsumer).pullMessage"),
+		goleak.IgnoreAnyFunction("github.com/patrickmn/go-cache.(*janitor).Run"),
+	}
+}
 
 // BenchmarkRocketMQBurst gives the plain consumer its best case: every message has
 // left its level before the consumer starts, and its clock runs from the first.

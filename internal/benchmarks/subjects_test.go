@@ -8,7 +8,7 @@ import (
 	"github.com/tarry-go/tarry/internal/tarrytest"
 )
 
-func TestMain(m *testing.M) { tarrytest.Main(m, tarrytest.RocketMQLeaks()...) }
+func TestMain(m *testing.M) { tarrytest.Main(m, rocketClientLeaks()...) }
 
 // each runs a benchmark on the named backends, each in a new namespace.
 func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {

@@ -162,15 +162,3 @@ func hang(ctx context.Context, s tarry.Scheduler, queue string) error {
 		return errors.New("no task came")
 	}
 }
-
-// RocketMQLeaks are the goroutines that RocketMQ's client leaves behind: sleepers,
-// name-server connections, and pulls that wait out their timeout.
-func RocketMQLeaks() []goleak.Option {
-	const client = "github.com/apache/rocketmq-client-go/v2/"
-	return []goleak.Option{
-		goleak.IgnoreAnyFunction(client + "primitive.WithRecover"),
-		goleak.IgnoreAnyFunction(client + "consumer.(*defaultPullConsumer).pullMessage"),
-		goleak.IgnoreAnyFunction(client + "consumer.(*pushConsumer).pullMessage"),
-		goleak.IgnoreAnyFunction("github.com/patrickmn/go-cache.(*janitor).Run"),
-	}
-}
