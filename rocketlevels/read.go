@@ -2,6 +2,7 @@ package rocketlevels
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/retry"
@@ -21,11 +22,17 @@ const (
 	surplusRate  = 16 << 10
 )
 
+// A haul is what one pull brought.
+type haul struct {
+	remoting.Batch
+	early bool // it had tasks, and none of them was due
+}
+
 // read pulls from an offset until ctx ends, and then returns nil.
 func (a *assignment) read(ctx context.Context, offset int64, isNew bool) error {
-	var last remoting.Batch
+	var last haul
 	for {
-		batch, err := a.readSome(ctx, offset, isNew, last)
+		got, err := a.readSome(ctx, offset, a.awaitRoom(ctx, last), isNew)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -34,22 +41,21 @@ func (a *assignment) read(ctx context.Context, offset int64, isNew bool) error {
 		case err != nil:
 			return err
 		default:
-			offset, last = batch.Next, batch
+			offset, last = got.Next, got
 		}
 	}
 }
 
-func (a *assignment) readSome(ctx context.Context, offset int64, isNew bool, last remoting.Batch) (remoting.Batch, error) {
-	limit := a.awaitRoom(ctx, last)
+func (a *assignment) readSome(ctx context.Context, offset int64, limit int, isNew bool) (haul, error) {
 	batch, err := a.pull(ctx, remoting.Pull{Group: a.group, Queue: a.place.Queue, Offset: offset, Limit: limit})
 	switch {
 	case err != nil:
-		return batch, err
+		return haul{}, err
 	case batch.Moved && offset > batch.End:
 		// The broker's correction would skip all that a new topic has been sent. An old
 		// one has lost its end, as in a power cut, and must not be run again whole.
 		if err := a.checkMark(); err != nil {
-			return batch, err
+			return haul{}, err
 		}
 		if isNew {
 			batch.Next = batch.First
@@ -61,22 +67,28 @@ func (a *assignment) readSome(ctx context.Context, offset int64, isNew bool, las
 	arrivals := make([]arrival, len(batch.Messages))
 	for i, m := range batch.Messages {
 		if arrivals[i], err = a.unpack(ctx, m); err != nil {
-			return batch, err
+			return haul{}, err
 		}
 	}
-	a.accept(a.ledger.open(a.cursor, arrivals, batch.Next, a.broker.planner.hold()))
-	return batch, nil
+	entries, now := a.ledger.open(a.cursor, arrivals, batch.Next, a.broker.planner.hold()), time.Now()
+	a.accept(entries)
+	isDue := func(e *entry) bool { return !e.record.At.After(now) }
+	return haul{batch, len(entries) > 0 && !slices.ContainsFunc(entries, isDue)}, nil
 }
 
 // awaitRoom returns how many messages to ask for, once the worker can soon start more
-// tasks.
+// tasks. It does not wait while what comes is not yet due, so that hops go on and a
+// burst is in hand by its time.
 //
 // Nobody else reads this message queue, so a worker that stays busy goes on slowly.
 // The engine gives back what it cannot start, and that reaches the other workers, or
 // at least escapes the broker's deletion of old messages.
-func (a *assignment) awaitRoom(ctx context.Context, last remoting.Batch) int {
+func (a *assignment) awaitRoom(ctx context.Context, last haul) int {
 	if a.ledger.awaitRoom(ctx) != nil {
 		return 0
+	}
+	if last.early {
+		return pullLimit
 	}
 	size, oldest := 0, time.Time{}
 	for _, m := range last.Messages {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -124,6 +125,21 @@ func TestBusyWorkerPassesOnItsShare(t *testing.T) {
 	busy.Await(tarrytest.Schedule(t, s, tarry.Task{ID: "slow"}).ID, 1)
 	idle := tarrytest.Work(t, s, "", nil)
 	tarrytest.AwaitAll(t, scheduleApart(t, s, "quick-", 40), idle)
+}
+
+// A worker's load is of due tasks, and must not keep it from pulling the others.
+func TestBurstIsInHandBeforeItIsDue(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq", "levels=1m") // so the last minute is the worker's
+	due := time.Now().Add(time.Minute)
+	tasks := slices.Repeat([]tarry.Task{{At: due, Payload: make([]byte, 1<<10)}}, 4000)
+	_, err := tarrytest.Open(t, url).ScheduleBatch(t.Context(), tasks)
+	tarrytest.Must(t, err)
+	opened, err := b.Consume(t.Context(), "default")
+	tarrytest.Must(t, err)
+	defer opened.Close()
+	c, _ := opened.(*consumer)
+	tarrytest.Eventually(t, "the tasks to be pulled", func() bool { return len(c.ledger.claims()) == len(tasks) })
 }
 
 func TestTopicMadeAgain(t *testing.T) {
