@@ -144,7 +144,7 @@ func TestChangeOfADelayGoesToOneNode(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	d := f.openDelay(DelayConfig{})
-	api, err := url.Parse(f.management.bases.addresses[0])
+	api, err := url.Parse(f.management.bases.InOrder()[0])
 	tarrytest.Must(t, err)
 	var changes atomic.Int64
 	slow := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -17,6 +17,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/hedge"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -34,7 +35,7 @@ const ttlKey, exchangeKey, routingKeyKey = "message-ttl", "dead-letter-exchange"
 
 // management is a client for the few calls of the HTTP API that tarry makes.
 type management struct {
-	bases  *hosts
+	bases  *hedge.Hosts
 	uri    amqp.URI
 	client *http.Client
 }
@@ -108,11 +109,11 @@ func (m *management) get(ctx context.Context, path string, answer any) error {
 func (m *management) call(ctx context.Context, method, path string, body []byte) ([]byte, error) {
 	bases := m.bases
 	if method != http.MethodGet {
-		bases = newHosts([]string{bases.addresses[bases.favourite.Load()]})
+		bases = newHosts(bases.InOrder()[:1])
 	}
-	r, err := firstAnswer(ctx, bases, func(ctx context.Context, base string) (reply, error) {
+	r, err := hedge.Race[reply]{HeadStart: sameHeadStart, Ask: func(ctx context.Context, base string) (reply, error) {
 		return m.ask(ctx, method, strings.TrimSuffix(base, "/")+"/api/"+path, body)
-	}, func(reply) {})
+	}}.Among(ctx, bases)
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("%w; enable the rabbitmq_management plugin, or name its address in the management parameter", err)

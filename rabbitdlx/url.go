@@ -14,6 +14,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/dsn"
+	"github.com/tarry-go/tarry/internal/hedge"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/tlsconf"
 )
@@ -72,11 +73,13 @@ func parseURLs(urls []string, params backend.Params) (nodes []amqp.URI, _ *tls.C
 
 func dialer(urls []string, config backend.Config, tlsConfig *tls.Config) Dialer {
 	nodes := newHosts(urls)
-	return func(ctx context.Context) (*amqp.Connection, error) {
-		return firstAnswer(ctx, nodes, func(ctx context.Context, url string) (*amqp.Connection, error) {
+	race := hedge.Race[*amqp.Connection]{
+		HeadStart: sameHeadStart, Discard: hangUp,
+		Ask: func(ctx context.Context, url string) (*amqp.Connection, error) {
 			return dialNode(ctx, url, config, tlsConfig)
-		}, hangUp)
+		},
 	}
+	return func(ctx context.Context) (*amqp.Connection, error) { return race.Among(ctx, nodes) }
 }
 
 func dialNode(ctx context.Context, url string, config backend.Config, tlsConfig *tls.Config) (*amqp.Connection, error) {

@@ -69,7 +69,7 @@ func (b *broker) remove(ctx context.Context, matches func(topic string) bool, gr
 	if err := errors.Join(errs...); err != nil {
 		return describe("delete topics and groups", err)
 	}
-	for _, address := range b.names.addresses {
+	for _, address := range b.config.NameServers {
 		errs = append(errs, b.deleteEach(ctx, address, topics, (*remoting.Conn).DeleteRoute))
 	}
 	for _, topic := range topics {

@@ -2,10 +2,9 @@ package rocketlevels
 
 import (
 	"context"
-	"errors"
-	"sync/atomic"
 	"time"
 
+	"github.com/tarry-go/tarry/internal/hedge"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
@@ -15,8 +14,7 @@ const nextServerAfter = 200 * time.Millisecond
 // nameServers asks the one that answered last, and the others when it does not.
 type nameServers struct {
 	hosts     *hosts
-	addresses []string
-	favourite atomic.Int64
+	addresses *hedge.Hosts
 }
 
 // route returns none for a topic that does not exist.
@@ -41,49 +39,30 @@ func (n *nameServers) brokers(ctx context.Context) ([]remoting.Broker, error) {
 // ask returns the first answer that is not empty. A name server that has just
 // started knows nothing, so an empty one stands only once the others have had their turn.
 func ask[T any](ctx context.Context, n *nameServers, question func(*remoting.Conn, context.Context) ([]T, error)) ([]T, error) {
-	type answer struct {
-		server int
-		list   []T
-		err    error
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	var (
-		count, first = len(n.addresses), int(n.favourite.Load())
-		answers      = make(chan answer, count)
-		errs         []error
-		answered     bool
-	)
-	for asked, heard := 0, 0; heard < count; {
-		patience := nextServerAfter
-		if asked < count {
-			a := answer{server: (first + asked) % count}
-			if asked++; n.hosts.isSilent(n.addresses[a.server]) {
-				patience = 0
+	return hedge.Race[[]T]{
+		HeadStart: n.headStart,
+		Ask: func(ctx context.Context, address string) ([]T, error) {
+			conn, err := n.hosts.conn(ctx, address)
+			if err != nil {
+				return nil, err
 			}
-			go func() {
-				var conn *remoting.Conn
-				if conn, a.err = n.hosts.conn(ctx, n.addresses[a.server]); a.err == nil {
-					a.list, a.err = question(conn, ctx)
-				}
-				answers <- a
-			}()
-		}
-		select {
-		case a := <-answers:
-			if heard++; a.err == nil && len(a.list) > 0 {
-				n.favourite.Store(int64(a.server))
-				return a.list, nil
+			return question(conn, ctx)
+		},
+		Judge: func(list []T, err error) hedge.Verdict {
+			switch {
+			case err != nil:
+				return hedge.Failed
+			case len(list) == 0:
+				return hedge.Doubtful
 			}
-			errs, answered = append(errs, a.err), answered || a.err == nil
-		case <-time.After(patience):
-			if asked == count && answered {
-				return nil, nil
-			}
-		}
+			return hedge.Final
+		},
+	}.Among(ctx, n.addresses)
+}
+
+func (n *nameServers) headStart(address string) time.Duration {
+	if n.hosts.isSilent(address) {
+		return 0
 	}
-	if answered {
-		return nil, nil
-	}
-	return nil, errors.Join(errs...)
+	return nextServerAfter
 }

@@ -33,6 +33,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/hedge"
 	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
@@ -75,7 +76,7 @@ func (c Config) resolve() (Config, error) {
 	if len(c.Levels) == 0 {
 		c.Levels = defaultLevels
 	}
-	c.Levels = slices.Clone(c.Levels)
+	c.Levels, c.NameServers = slices.Clone(c.Levels), slices.Clone(c.NameServers)
 	switch {
 	case len(c.NameServers) == 0:
 		return c, fmt.Errorf("%w NameServers: there are none", backend.ErrInvalid)
@@ -103,7 +104,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	}
 	b := &broker{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", hosts: newHosts(dialer)}
 	b.routes.byTopic, b.deadLogs.byQueue = map[string]*route{}, map[string]*cachedLog{}
-	b.names = &nameServers{hosts: b.hosts, addresses: slices.Clone(config.NameServers)}
+	b.names = &nameServers{hosts: b.hosts, addresses: hedge.NewHosts(config.NameServers, 0)}
 	// Any answer from a name server will do. Brokers are met topic by topic. The topic
 	// is the namespace's own, since RocketMQ's proxy checks the right to ask.
 	if _, err := b.names.route(ctx, b.topic(tasksTopic, "default")); err != nil {

@@ -11,6 +11,8 @@ import (
 	"github.com/segmentio/kafka-go"
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/apiversions"
+
+	"github.com/tarry-go/tarry/internal/hedge"
 )
 
 const (
@@ -42,51 +44,26 @@ func (c *Client) toCluster(ctx context.Context, request protocol.Message) (proto
 	return c.send(ctx, address, request)
 }
 
-// askAny asks one host after another, without waiting long for any, and returns the
-// first answer. That a topic is unknown counts only if no host soon says otherwise,
-// since a broker can be behind the others.
+// askAny returns the first answer of any host. That a topic is unknown counts only if
+// no host soon says otherwise, since a broker can be behind the others.
 func askAny[T any](ctx context.Context, c *Client, first string, ask func(ctx context.Context, address string) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, quickCall)
 	defer cancel()
-	type result struct {
-		address string
-		answer  T
-		err     error
-	}
-	unasked := c.candidates(first)
-	results := make(chan result, len(unasked))
-	var waiting []string
-	var last result // with the most telling error
-	for len(unasked)+len(waiting) > 0 {
-		var next <-chan time.Time
-		if len(unasked) > 0 {
-			address := unasked[0]
-			unasked, waiting, next = unasked[1:], append(waiting, address), time.After(headStart)
-			go func() {
-				answer, err := ask(ctx, address)
-				results <- result{address, answer, err}
-			}()
-		} else if errors.Is(last.err, ErrNoTopic) {
-			next = time.After(headStart)
-		}
-		select {
-		case r := <-results:
-			i := slices.Index(waiting, r.address)
-			if _, refused := errors.AsType[kafka.Error](r.err); r.err == nil || refused {
-				c.shun(waiting[:i])
-				return r.answer, r.err
+	a := hedge.Race[T]{
+		Ask:       ask,
+		HeadStart: func(string) time.Duration { return headStart },
+		Judge: func(_ T, err error) hedge.Verdict {
+			switch _, refused := errors.AsType[kafka.Error](err); {
+			case err == nil || refused:
+				return hedge.Final
+			case errors.Is(err, ErrNoTopic):
+				return hedge.Doubtful
 			}
-			if waiting = slices.Delete(waiting, i, i+1); !errors.Is(last.err, ErrNoTopic) {
-				last = r
-			}
-		case <-next:
-			if len(unasked) == 0 && errors.Is(last.err, ErrNoTopic) {
-				c.shun(waiting)
-				waiting = nil
-			}
-		}
-	}
-	return last.answer, last.err
+			return hedge.Failed
+		},
+	}.Run(ctx, c.candidates(first))
+	c.shun(a.Silent)
+	return a.Value, a.Err
 }
 
 // candidates shuffles the hosts, so that one whose news is old is not always believed.
