@@ -33,20 +33,13 @@ type session struct {
 
 // serve connects again after every fault, until ctx ends.
 func (s *session) serve(ctx context.Context) {
-	for failures := 1; ; failures++ {
-		began := time.Now()
+	retry.Outage.Supervise(ctx, func() error {
 		err := s.attend(ctx)
-		if ctx.Err() != nil {
-			return
+		if ctx.Err() == nil { // not only an outage's first fault, since a later one may be a refusal
+			s.report("consume from "+s.name, err)
 		}
-		if time.Since(began) > 2*retry.CallTimeout {
-			failures = 1
-		}
-		s.report("consume from "+s.name, err)
-		if retry.Outage.Wait(ctx, failures) != nil {
-			return
-		}
-	}
+		return err
+	}, func(error) {})
 }
 
 // attend is a member for the life of one connection. When ctx ends, it hands its
