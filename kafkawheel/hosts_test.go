@@ -26,22 +26,8 @@ func (f *fixture) through(link *proxy.Proxy) *cluster {
 // metered opens the fixture's namespace again, and counts the bytes that it reads.
 func (f *fixture) metered() (*cluster, *atomic.Int64) {
 	config, read := f.config, new(atomic.Int64)
-	config.Dial = func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		return meteredConn{conn, read}, err
-	}
+	config.Dial = tarrytest.Metered(read)
 	return f.reopen(config), read
-}
-
-type meteredConn struct {
-	net.Conn
-	read *atomic.Int64
-}
-
-func (c meteredConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.read.Add(int64(n))
-	return n, err
 }
 
 func (f *fixture) reopen(config Config) *cluster {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -71,8 +70,8 @@ func BenchmarkKafkaRandomOrder(b *testing.B) {
 
 			var stored, read atomic.Int64
 			address := strings.TrimPrefix(tarrytest.Server(b, "kafka"), "kafka://")
-			fetchAll(b, &kafka.Transport{Dial: counting(&stored)}, address, namespace+"-tasks-default")
-			counted, err := kafkawheel.New(b.Context(), kafkawheel.Config{Config: backend.Config{Namespace: namespace}, Brokers: []string{address}, Dial: counting(&read)})
+			fetchAll(b, &kafka.Transport{Dial: tarrytest.Metered(&stored)}, address, namespace+"-tasks-default")
+			counted, err := kafkawheel.New(b.Context(), kafkawheel.Config{Config: backend.Config{Namespace: namespace}, Brokers: []string{address}, Dial: tarrytest.Metered(&read)})
 			tarrytest.Must(b, err)
 			worker, before := tarrytest.New(b, counted), usage.LiveHeap()
 			ctx, stop := context.WithCancel(b.Context())
@@ -115,25 +114,6 @@ func storeAtRandom(ctx context.Context, s tarry.Scheduler, n, size int, from tim
 		_, err = s.ScheduleBatch(ctx, tasks)
 	}
 	return err
-}
-
-// counting returns a dialer whose connections add up the bytes that they read.
-func counting(read *atomic.Int64) func(ctx context.Context, network, address string) (net.Conn, error) {
-	return func(ctx context.Context, network, address string) (net.Conn, error) {
-		conn, err := new(net.Dialer).DialContext(ctx, network, address)
-		return countedConn{conn, read}, err
-	}
-}
-
-type countedConn struct {
-	net.Conn
-	read *atomic.Int64
-}
-
-func (c countedConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.read.Add(int64(n))
-	return n, err
 }
 
 func fetchAll(b *testing.B, transport *kafka.Transport, address, topic string) time.Duration {
