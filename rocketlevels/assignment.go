@@ -46,11 +46,14 @@ func (s *session) assign(ctx context.Context, conn *remoting.Conn, id int, last 
 			<-last.done
 		}
 		err := a.own(ctx)
-		for errors.Is(err, errTopicRemade) {
-			// An offset that was saved just too late would be the old topic's.
-			if err = conn.SaveOffset(a.life, a.group, a.place.Queue, 0); err == nil {
-				err = a.own(ctx)
+		for errors.Is(err, errTopicRemade) || errors.Is(err, errMarkTaken) {
+			if errors.Is(err, errTopicRemade) {
+				// An offset that was saved just too late would be the old topic's.
+				if err = conn.SaveOffset(a.life, a.group, a.place.Queue, 0); err != nil {
+					break
+				}
 			}
+			err = a.own(ctx)
 		}
 		if err != nil && !errors.Is(err, context.Canceled) {
 			fail(err)
@@ -116,7 +119,10 @@ func (a *assignment) save() error {
 	if offset == a.saved {
 		return nil
 	}
-	if err := a.checkMark(); err != nil {
+	switch err := a.checkMark(); {
+	case errors.Is(err, errMarkTaken):
+		return nil // it may be for a moment; if not, keepSaved's check ends the spell
+	case err != nil:
 		return err
 	}
 	a.saved = offset

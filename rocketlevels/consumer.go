@@ -52,10 +52,13 @@ func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, e
 		ledger: newLedger(), urgent: make(chan struct{}, 1), closing: make(chan struct{}),
 	}
 	parts, err := b.prepare(ctx, c.topic, c.group)
-	if err == nil {
-		_, err = b.prepare(ctx, b.topic(deadTopic, queue), b.readersGroup())
-	}
 	if err != nil {
+		return nil, err
+	}
+	switch _, err := b.prepare(ctx, b.topic(deadTopic, queue), b.readersGroup()); {
+	case errors.Is(err, errNoGroup):
+		b.config.Logger.Error("tarry: dead tasks cannot be listed or renewed", "queue", queue, "error", err)
+	case err != nil:
 		return nil, err
 	}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,6 +20,9 @@ import (
 // A queue's dead topic is a log. Each message has a dead task's key, and a tag
 // that says whether it keeps the task or discards it.
 const keptTag, discardedTag = "dead", "discarded"
+
+// keyForm matches the keys that bury makes.
+var keyForm = regexp.MustCompile(`^([0-9a-f]+-[0-9]+|[0-9a-z]+-[A-Z2-7]{16})$`)
 
 const maxKey = 1 << 10
 
@@ -80,10 +85,11 @@ func (b *broker) ListDead(ctx context.Context, queue, after string, limit int) (
 }
 
 func (b *broker) Discard(ctx context.Context, queue string, keys []string) error {
-	topic := b.topic(deadTopic, queue)
-	parts, err := b.deadRoute(ctx, topic)
-	if err != nil || len(parts) == 0 {
-		return describe("discard tasks", err) // with no topic, a message would create it
+	// A message creates the topic if there is no route. A real key needs that, since
+	// its task may be on a master that is away.
+	parts, err := b.deadRoute(ctx, b.topic(deadTopic, queue))
+	if err != nil || len(parts) == 0 && !slices.ContainsFunc(keys, keyForm.MatchString) {
+		return describe("discard tasks", err)
 	}
 	var messages []remoting.Message
 	for _, key := range keys {
@@ -103,7 +109,7 @@ func (b *broker) Discard(ctx context.Context, queue string, keys []string) error
 	return nil
 }
 
-// deadRoute returns none only if the topic surely does not exist.
+// deadRoute returns none only if there are brokers, and none of them has the topic.
 func (b *broker) deadRoute(ctx context.Context, topic string) ([]remoting.Part, error) {
 	parts, err := b.names.route(ctx, topic)
 	if err != nil || len(parts) > 0 {

@@ -146,3 +146,21 @@ func TestDeadTopicMadeAgain(t *testing.T) {
 	fresh := keep(t, b, 0, "new", 100, 10)
 	expectKeys(t, "the new topic", listFrom(t, b, ""), fresh)
 }
+
+// A name server forgets the topics of a master that is down and has no replica.
+func TestDiscardWhileTheDeadTopicHasNoRoute(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq")
+	s := tarrytest.Open(t, url)
+	w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("declined")) })
+	tarrytest.ScheduleMany(t, s, 2, tarry.Task{})
+	tarrytest.Eventually(t, "the dead tasks", func() bool { return len(listFrom(t, b, "")) == 2 })
+	tarrytest.Must(t, w.Stop())
+	keys, topic := listFrom(t, b, ""), b.topic(deadTopic, "default")
+
+	tarrytest.Must(t, b.deleteEach(t.Context(), b.config.NameServers[0], []string{topic}, (*remoting.Conn).DeleteRoute))
+	tarrytest.Must(t, b.Discard(t.Context(), "default", keys[:1]))
+	ensure(t, b, b.topic(tasksTopic, "another")) // the broker registers all its topics with a new one
+	tarrytest.Eventually(t, "the route", func() bool { return len(listFrom(t, b, "")) > 0 })
+	expectKeys(t, "those left", listFrom(t, b, ""), keys[1:])
+}

@@ -27,6 +27,7 @@ var (
 	markPace = retry.Backoff{First: 5 * time.Millisecond, Limit: 100 * time.Millisecond}
 
 	errTopicRemade = errors.New("the topic was deleted")
+	errMarkTaken   = errors.New("another member has marked the message queue")
 )
 
 func markOf(member string) int64 {
@@ -76,7 +77,7 @@ func (a *assignment) setMark(mark int64) error {
 	return a.conn.SaveOffset(a.life, a.group, markQueue(a.place.Queue), mark)
 }
 
-// checkMark fails with errTopicRemade if the mark is gone. It restores one that a
+// checkMark fails unless the mark is still this member's. It restores one that a
 // member has overwritten and then thought better of.
 func (a *assignment) checkMark() error {
 	mark, found, err := a.conn.Offset(a.life, a.group, markQueue(a.place.Queue))
@@ -87,6 +88,8 @@ func (a *assignment) checkMark() error {
 		return errTopicRemade
 	case mark == noMark:
 		return a.setMark(markOf(a.member))
+	case mark != markOf(a.member):
+		return errMarkTaken
 	}
 	return nil
 }

@@ -64,6 +64,8 @@ func (b *broker) connTo(ctx context.Context, p place) (*remoting.Conn, error) {
 	return b.hosts.conn(ctx, p.master)
 }
 
+var errNoGroup = fmt.Errorf("%w group", backend.ErrInvalid)
+
 // explainRefusal makes an ErrInvalid of what only an operator can mend.
 func (b *broker) explainRefusal(group string, err error) error {
 	switch {
@@ -71,8 +73,8 @@ func (b *broker) explainRefusal(group string, err error) error {
 	case remoting.Is(err, remoting.NoPermission):
 		return fmt.Errorf("%w credentials: the user needs Sub on Topic:%s* and Group:%[2]s*: %w", backend.ErrInvalid, b.prefix, err)
 	case remoting.Is(err, remoting.NoGroup):
-		return fmt.Errorf("%w group: %s does not exist, and the brokers have autoCreateSubscriptionGroup off; run: %s",
-			backend.ErrInvalid, group, b.createGroupCommand(group))
+		return fmt.Errorf("%w: %s does not exist, and the brokers have autoCreateSubscriptionGroup off; run: %s",
+			errNoGroup, group, b.createGroupCommand(group))
 	}
 	return err
 }

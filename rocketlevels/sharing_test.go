@@ -161,6 +161,25 @@ func TestTopicMadeAgain(t *testing.T) {
 	}
 }
 
+// A member that came and went has marked the new topic before the owner saw the old one go.
+func TestTopicMadeAgainAndMarkedByAnother(t *testing.T) {
+	t.Parallel()
+	url, b := isolate(t, "rocketmq")
+	s := tarrytest.Open(t, url)
+	w := tarrytest.Work(t, s, "", nil)
+	tarrytest.AwaitAll(t, scheduleApart(t, s, "before-", 200), w)
+	awaitSaved(t, b)
+	topic := b.topic(tasksTopic, "default")
+	places := ensure(t, b, topic)
+	conn, err := b.connTo(t.Context(), places[0])
+	tarrytest.Must(t, err)
+	tarrytest.Must(t, errors.Join(conn.DeleteTopic(t.Context(), topic), b.probe(t.Context(), places[0])))
+	for _, p := range places {
+		tarrytest.Must(t, conn.SaveOffset(t.Context(), b.topic(workersGroup, "default"), markQueue(p.Queue), markOf("another")))
+	}
+	tarrytest.AwaitAll(t, scheduleApart(t, s, "after-", 400), w)
+}
+
 func TestSharesCoverEachQueueOnce(t *testing.T) {
 	for want, members := range map[string]int{"[[0 1 2 3]]": 1, "[[0 1] [2] [3]]": 3, "[[0] [1] [2] [3] [] []]": 6} {
 		var shares [][]int

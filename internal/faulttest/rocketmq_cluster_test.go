@@ -228,16 +228,17 @@ func (c *rocketCluster) testDrainedBroker(t *testing.T) {
 func (c *rocketCluster) testGroupsMadeInAdvance(t *testing.T) {
 	url := c.namespace(t)
 	endure(t, brokerSetting("no new groups", c.masters, "autoCreateSubscriptionGroup", "false", "true"))
-	s := tarrytest.Open(t, url)
+	var log tarrytest.Log
+	s := tarrytest.Open(t, url, log.Option())
 	task := tarrytest.Schedule(t, s, tarry.Task{})
-	for _, group := range []string{"-workers-default", "-readers"} {
+	// create follows the command in an error.
+	create := func(group string, err error) {
+		t.Helper()
+		if !errors.Is(err, tarry.ErrInvalid) || !strings.HasSuffix(err.Error(), group) {
+			t.Fatalf("got %v, want an ErrInvalid with the command that creates the group %s", err, group)
+		}
 		if found := rocketComplaints(t, url); !slices.ContainsFunc(found, func(f string) bool { return strings.HasPrefix(f, "failure") && strings.Contains(f, group) }) {
 			t.Errorf("doctor does not miss the group %s: %q", group, found)
-		}
-		ctx, cancel := context.WithTimeout(t.Context(), tarrytest.Patience)
-		err := s.Run(ctx, "", func(context.Context, tarry.Delivery) error { return nil })
-		if cancel(); !errors.Is(err, tarry.ErrInvalid) || !strings.HasSuffix(err.Error(), group) {
-			t.Fatalf("got %v, want an ErrInvalid with the command that creates the group %s", err, group)
 		}
 		_, name, _ := strings.Cut(err.Error(), " -g ")
 		for _, master := range c.masters {
@@ -245,7 +246,21 @@ func (c *rocketCluster) testGroupsMadeInAdvance(t *testing.T) {
 			tarrytest.Must(t, err)
 		}
 	}
+	ctx, cancel := context.WithTimeout(t.Context(), tarrytest.Patience)
+	defer cancel()
+	create("-workers-default", s.Run(ctx, "", func(context.Context, tarry.Delivery) error { return nil }))
+
+	// Tasks run without the group that reads dead ones.
 	tarrytest.Work(t, s, "", nil).Await(task.ID, 1)
+	if !strings.Contains(log.String(), "-readers") {
+		t.Errorf("the worker does not miss the readers' group:\n%s", log.String())
+	}
+	list := func() error {
+		_, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{})
+		return err
+	}
+	create("-readers", list())
+	tarrytest.Must(t, list())
 }
 
 func (c *rocketCluster) testBusyBrokers(t *testing.T) {
