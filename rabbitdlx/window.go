@@ -35,6 +35,7 @@ type window struct {
 	subscriptions []*subscription
 	serial        int
 	usedAt        time.Time // when a good part of it was last in use
+	crowded       bool      // due tasks were given back, and nothing has come on time since
 }
 
 type subscription struct {
@@ -103,6 +104,9 @@ func (s *session) fitWindow(arrived int) (widened bool, err error) {
 		w.usedAt = time.Now()
 	}
 	spare := min(3*has.early+1, int(w.punctual.Load()/2))
+	if w.crowded = w.crowded && spare == 0; !w.crowded {
+		spare = max(spare, 1) // an overdue task may have been the last, with only hops behind it
+	}
 	switch {
 	case has.bytes > maxWindowBytes && prefetch > limit:
 		return false, s.narrowTo(limit)
@@ -130,6 +134,7 @@ func (s *session) shed() error {
 	defer s.window.mu.Unlock()
 	defer s.window.signal()
 	s.window.punctual.Store(0)
+	s.window.crowded = true
 	_, need, limit := s.measure()
 	return s.narrowTo(min(need, limit))
 }

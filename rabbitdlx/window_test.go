@@ -57,16 +57,21 @@ func TestWorkerKeepsOnlyTheDueTasksThatItCanStart(t *testing.T) {
 
 func TestHopsGoOnWhileEveryHandlerIsBusy(t *testing.T) {
 	t.Parallel()
-	const count = 2000
-	f := newFixture(t)
-	s := tarrytest.Open(t, f.url)
-	f.workStuck(s, 1).Await(tarrytest.Schedule(t, s, tarry.Task{Payload: []byte("slow")}).ID, 1)
-	letters := make([]letter, count)
-	for i := range letters { // as they come out of a rung, with an hour and more to go
-		at := time.Now().Add(90 * time.Minute)
-		letters[i] = letterOf(backend.Record{Queue: "default", ID: "hop", At: at, FirstAt: at, Attempt: 1})
-		letters[i].due = time.Time{}
+	for name, late := range map[string]time.Duration{"with a task that came on time": 0, "with one that was overdue": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			const count = 2000
+			f := newFixture(t)
+			s := tarrytest.Open(t, f.url)
+			f.workStuck(s, 1).Await(tarrytest.Schedule(t, s, tarry.Task{At: time.Now().Add(-late), Payload: []byte("slow")}).ID, 1)
+			letters := make([]letter, count)
+			for i := range letters { // as they come out of a rung, with an hour and more to go
+				at := time.Now().Add(90 * time.Minute)
+				letters[i] = letterOf(backend.Record{Queue: "default", ID: "hop", At: at, FirstAt: at, Attempt: 1})
+				letters[i].due = time.Time{}
+			}
+			tarrytest.Must(t, errors.Join(f.publisher.send(t.Context(), letters)...))
+			f.awaitReady(f.rungName(time.Hour-500*time.Millisecond), count)
+		})
 	}
-	tarrytest.Must(t, errors.Join(f.publisher.send(t.Context(), letters)...))
-	f.awaitReady(f.rungName(time.Hour-500*time.Millisecond), count)
 }
