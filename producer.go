@@ -25,7 +25,7 @@ func (p *producer) Schedule(ctx context.Context, t Task) (Task, error) {
 	if err != nil {
 		return t, err
 	}
-	if err = p.put(ctx, withHeaders(recordOf(filled), p.observers.headers(ctx))); err == nil {
+	if err = p.put(ctx, newRecord(t, filled, p.observers.headers(ctx))); err == nil {
 		p.observers.scheduled(ctx, filled)
 	}
 	return filled, err
@@ -38,7 +38,7 @@ func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error)
 	}
 	records, headers := make([]backend.Record, len(filled)), p.observers.headers(ctx)
 	for i, t := range filled {
-		records[i] = withHeaders(recordOf(t), headers)
+		records[i] = newRecord(ts[i], t, headers)
 	}
 	var errs []error
 	err = p.engine.Call(ctx, func(ctx context.Context) error {
@@ -86,6 +86,13 @@ func recordOf(t Task) backend.Record {
 		Queue: t.Queue, ID: t.ID, Payload: t.Payload, Headers: t.Headers,
 		At: at, FirstAt: at, Attempt: 1, IfExists: t.IfExists,
 	}
+}
+
+// newRecord takes a task as the caller gave it, and as prepare has filled it in.
+func newRecord(given, filled Task, headers map[string]string) backend.Record {
+	r := withHeaders(recordOf(filled), headers)
+	r.GeneratedID = given.ID == ""
+	return r
 }
 
 // withHeaders adds headers, unless they would take r over the limit.

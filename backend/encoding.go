@@ -8,7 +8,7 @@ import (
 
 // AppendRecord appends r in the versioned format that tarry's own backends store,
 // which every later release will read. It leaves out Queue, which a driver knows
-// from where it keeps the record, and IfExists.
+// from where it keeps the record, and what is for Put alone.
 func AppendRecord(data []byte, r Record) []byte {
 	data = slices.Grow(data, r.Size()+codec.RecordOverhead(len(r.Headers)))
 	return codec.AppendRecord(data, codec.Record{Attempt: r.Attempt, At: r.At, FirstAt: r.FirstAt, ID: r.ID, Headers: r.Headers, Payload: r.Payload})

@@ -35,6 +35,10 @@ type Record struct {
 
 	// IfExists matters to Put alone, and need not be stored.
 	IfExists IfExists
+
+	// GeneratedID says that the ID was made for this call, so that no task has had
+	// it. It too is for Put alone.
+	GeneratedID bool
 }
 
 // Clone returns a record that shares no memory with r.
@@ -73,6 +77,12 @@ type Claim struct {
 
 	// Annotate, if not nil, adds the driver's own values to the handler's context.
 	Annotate func(context.Context) context.Context
+
+	// Verify, if not nil, is called once the task is due and has a free handler. It may
+	// block, for a few seconds at most, to find out whether the task still stands. The
+	// engine settles one that does not as Done, and after an error as Release. The
+	// driver logs that error.
+	Verify func(context.Context) (stands bool, err error)
 
 	// Err is set if the task must not run, as when it cannot be decoded. The
 	// engine settles such a claim as Dead, and the driver keeps the bytes as they were.

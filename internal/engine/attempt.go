@@ -31,14 +31,38 @@ const Dropped backend.Action = 0
 func (w *worker) attempt(j *job) {
 	a := attempt{worker: w, job: j}
 	defer a.conclude()
-	switch c := j.claim; {
+	switch c, verdict := j.claim, w.verify(j); {
 	case c.Err != nil:
 		a.markDead(c.Err)
+	case verdict != 0:
+		a.outcome = backend.Outcome{Claim: c, Action: verdict}
 	case c.Attempt > w.MaxAttempts:
 		a.markDead(fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
 	default:
 		a.handle()
 	}
+}
+
+// verify asks the driver whether a job still stands, if its claim calls for that. It
+// returns the action that takes the place of an attempt, or zero.
+func (w *worker) verify(j *job) backend.Action {
+	if j.claim.Verify == nil {
+		return 0
+	}
+	stands, err := j.claim.Verify(w.taking)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	w.expireIfDue(j, now)
+	switch {
+	case err != nil || j.isLost():
+		return backend.Release
+	case !stands:
+		return backend.Done
+	}
+	j.started, j.verifying = now, false
+	w.watchOverruns(w.overrunLimit())
+	return 0
 }
 
 var errGoexit = errors.New("the handler called runtime.Goexit")

@@ -74,7 +74,7 @@ const watchAfter = 10 * time.Millisecond
 // start prefers a goroutine that has run a handler before, since growing a new
 // one's stack is a fifth of the cost of a short task.
 func (w *worker) start(j *job, now time.Time) {
-	j.started = now
+	j.started, j.verifying = now, j.claim.Verify != nil
 	w.watchOverruns(w.overrunLimit())
 	j.ctx, j.cancel = context.WithCancelCause(w.base)
 	w.gate.enter()

@@ -51,6 +51,9 @@ func New(b backend.Backend, logger *slog.Logger) *Engine {
 	return e
 }
 
+// Logger names the backend in what it logs.
+func (e *Engine) Logger() *slog.Logger { return e.logger }
+
 // Call runs f, which uses the backend, unless the engine is closed. Close waits
 // for f, and ends f's context if that takes long.
 func (e *Engine) Call(ctx context.Context, f func(context.Context) error) error {

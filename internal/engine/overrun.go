@@ -26,7 +26,7 @@ func (w *worker) newOverruns() (ids []string) {
 	w.overruns = nil
 	var next time.Duration
 	for j := range w.jobs {
-		if j.started.IsZero() || j.settling || j.overran {
+		if j.started.IsZero() || j.verifying || j.settling || j.overran {
 			continue
 		}
 		left := w.overrunLimit() - time.Since(j.started)

@@ -56,6 +56,7 @@ type job struct {
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	watch      *time.Timer
+	verifying  bool // it has a handler's place, and its Timeout has not begun
 	overran    bool
 	settling   bool
 }
