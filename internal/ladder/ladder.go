@@ -42,3 +42,8 @@ func (l Ladder) Plan(delay time.Duration) (hops []time.Duration, hold time.Durat
 	}
 	return hops, delay
 }
+
+// Cap returns the remaining time with which to plan a hop that may not exceed longest.
+func (l Ladder) Cap(remaining, longest time.Duration) time.Duration {
+	return min(remaining, max(longest+l.Margin, l.Hold()))
+}

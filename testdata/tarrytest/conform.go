@@ -16,7 +16,13 @@ func Conform(t *testing.T, open conformance.Factory) {
 		conformance.Test(t, open)
 		return
 	}
-	report, err := conformance.Run(t.Context(), open, conformance.Options{Cases: strings.Split(only, ",")})
+	ConformIn(t, open, strings.Split(only, ",")...)
+}
+
+// ConformIn runs some cases of the suite.
+func ConformIn(t *testing.T, open conformance.Factory, cases ...string) {
+	t.Helper()
+	report, err := conformance.Run(t.Context(), open, conformance.Options{Cases: cases})
 	Must(t, err)
 	for _, result := range report.Cases {
 		if !result.Passed {

@@ -1,0 +1,70 @@
+package journal
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"math/rand/v2"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/codec"
+)
+
+// A Stamp goes with a task that follows a journal. Any other task has a nil one.
+type Stamp struct {
+	stored     codec.Stamp
+	key        codec.Key
+	superseded bool
+}
+
+func newStamp(r backend.Record, now time.Time) *Stamp {
+	s := &Stamp{stored: codec.Stamp{Version: newVersion(), Since: now}, key: keyOf(r.ID)}
+	if r.GeneratedID {
+		s.stored.State = codec.Needless
+	}
+	return s
+}
+
+// IsSuperseded reports whether a check has found the task cancelled or replaced.
+func (s *Stamp) IsSuperseded() bool { return s != nil && s.superseded }
+
+func (s *Stamp) mark() codec.Mark { return codec.Mark{Key: s.key, Version: s.stored.Version} }
+
+func (s *Stamp) lacksMark() bool {
+	return s.stored.State == codec.Awaited || s.stored.State == codec.Missing
+}
+
+func keyOf(id string) codec.Key {
+	sum := sha256.Sum256([]byte(id))
+	return codec.Key(sum[:])
+}
+
+func newVersion() (v codec.Version) {
+	binary.BigEndian.PutUint64(v[:], rand.Uint64())
+	return v
+}
+
+// Encode returns a task as a broker stores it. With no stamp, that is format 1.
+func Encode(r backend.Record, s *Stamp) []byte {
+	if s == nil {
+		return backend.AppendRecord(nil, r)
+	}
+	return backend.AppendRecord(codec.AppendStamp(nil, s.stored), r)
+}
+
+// Decode reverses Encode, and fails as backend.DecodeRecord does.
+func Decode(queue string, data []byte) (backend.Record, *Stamp, error) {
+	if !codec.IsStamped(data) {
+		r, err := backend.DecodeRecord(queue, data)
+		return r, nil, err
+	}
+	var r backend.Record
+	stamp, rest, err := codec.CutStamp(data)
+	if err == nil {
+		r, err = backend.DecodeRecord(queue, rest)
+	}
+	if err != nil {
+		return backend.Record{Queue: queue, Payload: data}, nil, err
+	}
+	return r, &Stamp{stored: stamp, key: keyOf(r.ID)}, nil
+}

@@ -1,0 +1,171 @@
+package journal
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/retry"
+)
+
+// maxEntryMarks is as many as one Put can have.
+const maxEntryMarks = 1000
+
+// A writer appends to one queue's journal. The engine has batched the marks of a Put.
+// Those that come alone wait here, behind the call in flight.
+type writer struct {
+	*Journal
+	queue          string
+	prepared       atomic.Bool
+	cancels, voids *batch.Queue[request]
+}
+
+type request struct {
+	mark      codec.Mark
+	abandoned func() bool
+	result    chan error
+}
+
+func (j *Journal) writerOf(queue string) *writer {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	w := j.writers[queue]
+	if w == nil {
+		w = &writer{Journal: j, queue: queue}
+		cut := func(waiting []request) int { return min(len(waiting), maxEntryMarks) }
+		w.cancels = batch.New(cut, func(reqs []request) { w.flush(reqs, false) })
+		w.voids = batch.New(cut, func(reqs []request) { w.flush(reqs, true) })
+		j.writers[queue] = w
+	}
+	return w
+}
+
+// A Store sends tasks of one queue to the broker, each with the stamp at its index, and
+// returns an error for each.
+type Store func(ctx context.Context, records []backend.Record, stamps []*Stamp) []error
+
+// Put implements backend.Writer. A task is stored before its mark, so a producer that
+// dies between the two has dropped no other task.
+func (j *Journal) Put(ctx context.Context, records []backend.Record, store Store) []error {
+	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
+		return j.writerOf(queue).put(ctx, group, store)
+	})
+}
+
+func (w *writer) put(ctx context.Context, records []backend.Record, store Store) []error {
+	if err := w.prepare(ctx); err != nil {
+		return backend.FailAll(len(records), err)
+	}
+	stamps, now := make([]*Stamp, len(records)), time.Now()
+	for i, r := range records {
+		stamps[i] = newStamp(r, now)
+	}
+	errs := store(ctx, records, stamps)
+	var unmarked []int
+	for i, s := range stamps {
+		if errs[i] == nil && s.lacksMark() {
+			unmarked = append(unmarked, i)
+		}
+	}
+	batch.SendSome(stamps, errs, unmarked, func(some []*Stamp) []error { return backend.FailAll(len(some), w.mark(ctx, some)) })
+	return errs
+}
+
+// prepare writes once before any task, so that a journal which the broker refuses is an
+// ErrInvalid with nothing stored. It also makes the journal older than its tasks.
+func (w *writer) prepare(ctx context.Context) error {
+	if w.prepared.Load() {
+		return nil
+	}
+	err := w.Log.Append(ctx, w.queue, EmptyEntry())
+	if err == nil {
+		w.prepared.Store(true)
+	}
+	return err
+}
+
+// mark outlasts its caller for a moment, since a task with no mark cannot be cancelled.
+func (w *writer) mark(ctx context.Context, stamps []*Stamp) error {
+	entry := codec.JournalEntry{WrittenAt: time.Now(), Marks: make([]codec.Mark, len(stamps))}
+	for i, s := range stamps {
+		entry.Marks[i] = s.mark()
+	}
+	ctx, cancel := retry.Linger(ctx)
+	defer cancel()
+	if err := repeat(ctx, func() error { return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry)) }); err != nil {
+		return fmt.Errorf("tarry: the task is stored, but its mark may not be in the journal: %v", err) //nolint:errorlint // an ErrInvalid would say that nothing was written
+	}
+	return w.waitLead(ctx)
+}
+
+// Cancel implements backend.Writer.
+func (j *Journal) Cancel(ctx context.Context, queue, id string) error {
+	if err := submit(ctx, j.writerOf(queue).cancels, codec.Mark{Key: keyOf(id), Version: newVersion()}); err != nil {
+		return err
+	}
+	return j.waitLead(ctx)
+}
+
+func (j *Journal) waitLead(ctx context.Context) error {
+	if j.Lead == 0 {
+		return nil
+	}
+	return retry.Sleep(ctx, j.Lead)
+}
+
+func submit(ctx context.Context, to *batch.Queue[request], mark codec.Mark) error {
+	req := request{mark: mark, abandoned: func() bool { return ctx.Err() != nil }, result: make(chan error, 1)}
+	to.Add(req)
+	select {
+	case err := <-req.result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// flush sends no mark whose caller has given up. That caller may have scheduled the ID
+// again, and a late cancel would drop the new task.
+func (w *writer) flush(reqs []request, void bool) {
+	ctx, cancel := context.WithTimeout(w.life, retry.CallTimeout)
+	defer cancel()
+	err := repeat(ctx, func() error {
+		reqs = slices.DeleteFunc(reqs, func(req request) bool { return req.abandoned() })
+		if len(reqs) == 0 {
+			return nil
+		}
+		entry := codec.JournalEntry{WrittenAt: time.Now(), Void: void}
+		for _, req := range reqs {
+			entry.Marks = append(entry.Marks, req.mark)
+		}
+		return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry))
+	})
+	for _, req := range reqs {
+		req.result <- err
+	}
+}
+
+// appendPace has a low limit, because workers hold a due task until its mark comes.
+var appendPace = retry.Backoff{First: 25 * time.Millisecond, Limit: 250 * time.Millisecond}
+
+// repeat tries an append until ctx ends. That is safe, as only a mark's first copy counts.
+func repeat(ctx context.Context, try func() error) error {
+	var fault error
+	err := appendPace.While(ctx, func(err error) bool { return !errors.Is(err, backend.ErrInvalid) }, func() error {
+		err := try()
+		if fault == nil && !errors.Is(err, backend.ErrInvalid) {
+			fault = err
+		}
+		return err
+	})
+	if err != nil && fault != nil {
+		return fault // it may have stored the entry, so no later refusal may hide it
+	}
+	return err
+}
