@@ -15,7 +15,9 @@ type Capabilities = backend.Capabilities
 // The backends that an ErrUnsupported points to.
 const (
 	haveDurable       = "every backend but memory"
-	haveCancel        = "memory, polling, redisexpiry and kafkawheel"
+	haveCancel        = "memory, polling, redisexpiry and kafkawheel, and by rabbitdlx and rocketlevels with journal=true"
+	haveListing       = "memory, polling, redisexpiry and kafkawheel"
+	haveNoTimeLimit   = "memory, polling, redisexpiry and kafkawheel"
 	haveExactCancel   = "memory, polling and redisexpiry"
 	haveTransactional = "polling (SQLite, PostgreSQL and MySQL)"
 )
@@ -35,10 +37,10 @@ func require(info backend.Info, want Capabilities) error {
 	check(want.ExactCancel && !has.ExactCancel, "ExactCancel (and so Keep)", haveExactCancel)
 	check(want.Transactional && !has.Transactional, "Transactional", haveTransactional)
 	if exceeds(want.Retention, has.Retention) {
-		check(true, fmt.Sprintf("a Retention over %v", has.Retention), haveCancel)
+		check(true, fmt.Sprintf("a Retention over %v", has.Retention), haveNoTimeLimit)
 	}
 	if exceeds(want.MaxHandlerTime, has.MaxHandlerTime) {
-		check(true, fmt.Sprintf("a MaxHandlerTime over %v", has.MaxHandlerTime), haveCancel)
+		check(true, fmt.Sprintf("a MaxHandlerTime over %v", has.MaxHandlerTime), haveNoTimeLimit)
 	}
 	return errors.Join(errs...)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -18,6 +19,9 @@ const maxPage = 1000
 
 // QueueStats counts the tasks of a queue, by state.
 type QueueStats = backend.Stats
+
+// QueueCounts is what a server can tell of [QueueStats]. A nil field is unknown.
+type QueueCounts = backend.Counts
 
 // A StoredTask is a task that is pending or running. Its At and Attempt are those
 // of the run that is next or under way.
@@ -51,10 +55,13 @@ func stuckListing(method string) error {
 	return fmt.Errorf("tarry: the backend's %s must start just after the task that it is given, and returned that task again", method)
 }
 
-// Queues returns the sorted names of the queues that have tasks, live or dead.
-// Like [Stats], [Get] and [List], it is [ErrUnsupported] on a broker.
+// Queues returns the sorted names of the queues that have tasks, live or dead. A broker
+// also has those that are empty now. If it cannot name some, the others come with an error.
 func Queues(ctx context.Context, s Scheduler) (queues []string, err error) {
-	err = inspect(ctx, s, "", func(ctx context.Context, b backend.Inspector, _ string) error {
+	type queueLister interface {
+		Queues(ctx context.Context) ([]string, error)
+	}
+	err = callOptional(ctx, s, "", "list its queues", func(ctx context.Context, b queueLister, _ string) error {
 		queues, err = b.Queues(ctx)
 		return err
 	})
@@ -62,21 +69,39 @@ func Queues(ctx context.Context, s Scheduler) (queues []string, err error) {
 	return slices.Compact(queues), err
 }
 
-// Stats counts a queue's tasks.
+// Stats counts a queue's tasks exactly. It is [ErrUnsupported] on a broker, where
+// [Count] works.
 func Stats(ctx context.Context, s Scheduler, queue string) (stats QueueStats, err error) {
-	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+	err = callOptional(ctx, s, queue, "count exactly, as "+haveExactCancel+" can; Count gives what it knows", func(ctx context.Context, b backend.Inspector, queue string) error {
 		stats, err = b.Stats(ctx, queue, time.Now().Round(0))
 		return err
 	})
 	return stats, err
 }
 
-// Get returns a task that is pending or running, or [ErrNotFound].
+// Count counts as much of a queue as its server can. That is all of [Stats] on a store,
+// and at least the overdue and the dead tasks on a broker.
+func Count(ctx context.Context, s Scheduler, queue string) (counts QueueCounts, err error) {
+	stats, err := Stats(ctx, s, queue)
+	if err == nil {
+		return QueueCounts{Pending: &stats.Pending, Overdue: stats.Overdue, Running: &stats.Running, Dead: stats.Dead, OldestOverdue: &stats.OldestOverdue}, nil
+	}
+	if errors.Is(err, ErrUnsupported) {
+		err = callOptional(ctx, s, queue, "count its tasks", func(ctx context.Context, b backend.Counter, queue string) error {
+			counts, err = b.Count(ctx, queue, time.Now().Round(0))
+			return err
+		})
+	}
+	return counts, err
+}
+
+// Get returns a task that is pending or running, or [ErrNotFound]. Like [List], it is
+// [ErrUnsupported] on RabbitMQ and RocketMQ. Kafka cannot tell that a task is running.
 func Get(ctx context.Context, s Scheduler, queue, id string) (task StoredTask, err error) {
 	if err := checkID(id); err != nil {
 		return task, err
 	}
-	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Lister, queue string) error {
 		stored, err := b.Get(ctx, queue, id)
 		if err == nil {
 			task = storedTaskOf(stored)
@@ -94,7 +119,7 @@ func List(ctx context.Context, s Scheduler, queue string, page Page) (tasks []St
 	if err := cmp.Or(limitErr, afterErr); err != nil {
 		return nil, "", err
 	}
-	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Inspector, queue string) error {
+	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Lister, queue string) error {
 		found, err := b.List(ctx, queue, after, limit+1)
 		if len(found) > limit {
 			found = found[:limit]
@@ -135,8 +160,8 @@ func checkID(id string) error {
 	return limits.Check(backend.Record{ID: id})
 }
 
-func inspect(ctx context.Context, s Scheduler, queue string, f func(context.Context, backend.Inspector, string) error) error {
-	return callOptional(ctx, s, queue, "inspect live tasks, as "+haveExactCancel+" can", f)
+func inspect(ctx context.Context, s Scheduler, queue string, f func(context.Context, backend.Lister, string) error) error {
+	return callOptional(ctx, s, queue, "inspect live tasks, as "+haveListing+" can", f)
 }
 
 // callOptional calls f with one of the backend's optional interfaces.

@@ -14,6 +14,12 @@ type Inspector interface {
 	// Get and List, a task whose lease has run out is pending, not running.
 	Stats(ctx context.Context, queue string, now time.Time) (Stats, error)
 
+	Lister
+}
+
+// A Lister is a Backend that can show its live tasks. One that cannot tell which of
+// them are running shows all as pending.
+type Lister interface {
 	// Get returns a pending or running task, or ErrNotFound.
 	Get(ctx context.Context, queue, id string) (Stored, error)
 
@@ -33,6 +39,9 @@ type Stored struct {
 	Record
 	Running bool
 	Err     error // as Claim.Err
+
+	// Token is for a [Remover] that needs more than the record to know the task again.
+	Token uint64
 }
 
 // Stats counts the tasks of a queue.
@@ -44,6 +53,29 @@ type Stats struct {
 
 	// OldestOverdue is how long ago the earliest overdue task was due.
 	OldestOverdue time.Duration `json:"oldest_overdue_ns"`
+}
+
+// A Counter is a Backend that is no [Inspector], but can count some things.
+type Counter interface {
+	// Queues lists, in any order, the queues that have been used. If it cannot name
+	// some, it returns the others with an error.
+	Queues(ctx context.Context) ([]string, error)
+
+	// Count is Inspector.Stats, as far as the server can tell.
+	Count(ctx context.Context, queue string, now time.Time) (Counts, error)
+}
+
+// Counts is what a server can tell of [Stats]. A nil field is unknown.
+type Counts struct {
+	Pending       *int           `json:"pending"`
+	Overdue       int            `json:"overdue"`
+	Running       *int           `json:"running"`
+	Dead          int            `json:"dead"`
+	OldestOverdue *time.Duration `json:"oldest_overdue_ns"`
+
+	// Estimated says that Pending and Overdue are the backend's nearest measures of
+	// those. They may include running tasks, for one.
+	Estimated bool `json:"estimated,omitempty"`
 }
 
 // A DeadKeeper is a Backend that can show and delete its dead tasks.
