@@ -3,7 +3,6 @@ package memory
 import (
 	"container/heap"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -60,8 +59,7 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 			c.store.put(c.queue, o.Record)
 		case backend.Dead:
 			c.queue.remove(o.ID)
-			key := fmt.Sprintf("%012d", c.store.nextSerial()) // so the keys are in order
-			c.queue.dead = append(c.queue.dead, backend.DeadRecord{Record: o.Record, Key: key, Reason: o.Reason, DiedAt: time.Now()})
+			c.store.addDead(c.queue, o.Record, o.Reason, time.Now())
 		case backend.Extend: // claims here never run out
 		}
 	}

@@ -3,6 +3,7 @@ package memory
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"sort"
 	"time"
@@ -51,7 +52,7 @@ func (s *store) List(_ context.Context, queue string, after backend.Cursor, limi
 	order := func(a, b backend.Record) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) }
 	for _, t := range s.queue(queue).tasks {
 		if t.isPending() && order(t.Record, backend.Record{At: after.At, ID: after.ID}) > 0 {
-			found = append(found, backend.Stored{Record: t.Clone()})
+			found = append(found, backend.Stored{Record: t.Clone(), Token: t.serial})
 		}
 	}
 	slices.SortFunc(found, func(a, b backend.Stored) int { return order(a.Record, b.Record) })
@@ -76,4 +77,32 @@ func (s *store) Discard(_ context.Context, queue string, keys []string) error {
 	q := s.queue(queue)
 	q.dead = slices.DeleteFunc(q.dead, func(r backend.DeadRecord) bool { return slices.Contains(keys, r.Key) })
 	return nil
+}
+
+func (s *store) Remove(_ context.Context, queue string, tasks []backend.Stored) []error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q, errs := s.queue(queue), make([]error, len(tasks))
+	for i, listed := range tasks {
+		if t := q.tasks[listed.ID]; t != nil && t.isPending() && t.serial == listed.Token {
+			q.remove(listed.ID)
+		} else {
+			errs[i] = backend.ErrNotFound
+		}
+	}
+	return errs
+}
+
+func (s *store) PutDead(_ context.Context, queue string, tasks []backend.DeadRecord) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range tasks {
+		s.addDead(s.queue(queue), t.Clone(), t.Reason, t.DiedAt)
+	}
+	return nil
+}
+
+func (s *store) addDead(q *queue, r backend.Record, reason string, diedAt time.Time) {
+	key := fmt.Sprintf("%012d", s.nextSerial()) // so the keys are in order
+	q.dead = append(q.dead, backend.DeadRecord{Record: r, Key: key, Reason: reason, DiedAt: diedAt})
 }
