@@ -95,7 +95,7 @@ func (s *store) apply(ses *session, queue string, kind scanner.Kind, changes []s
 		ses.add(`INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload)
 			SELECT queue, id, due_at, first_at, attempt, {now}, `+reason+`, headers, payload FROM `+byKey+where+" FOR UPDATE SKIP LOCKED", append(reasons, ids...)...)
 		fallthrough
-	case scanner.Remove:
+	case scanner.Remove, scanner.Withdraw:
 		if !s.recentLock.Seen() {
 			ses.add("DELETE {tasks} FROM "+byKey+where, ids...)
 			return

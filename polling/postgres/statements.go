@@ -57,6 +57,7 @@ func updating(assignments string) string {
 }
 
 func newStatements(expand func(string) string) statements {
+	remove := expand(settling("", "", "", `gone AS (DELETE FROM {tasks} t USING mine c WHERE `+claimed+`)`))
 	return statements{
 		put:       expand(upsert),
 		putOrKeep: expand(upsert + " WHERE t.lease_until <> 0 RETURNING queue, id"),
@@ -74,7 +75,8 @@ func newStatements(expand func(string) string) statements {
 			ORDER BY lease_until LIMIT $3 FOR UPDATE SKIP LOCKED`),
 		removeAll: expand(`DELETE FROM {tasks} t USING unnest($2::bytea[], $3::bigint[]) c (id, token) WHERE ` + claimed),
 		settle: map[scanner.Kind]string{
-			scanner.Remove: expand(settling("", "", "", `gone AS (DELETE FROM {tasks} t USING mine c WHERE `+claimed+`)`)),
+			scanner.Remove:   remove,
+			scanner.Withdraw: remove,
 			scanner.Requeue: expand(settling(", $4::bigint[], $5::bigint[]", ", due_at, attempt", "",
 				updating("token = 0, lease_until = 0, due_at = c.due_at, attempt = c.attempt"))),
 			scanner.MarkDead: expand(settling(", $4::text[]", ", reason", "", `gone AS (DELETE FROM {tasks} t USING mine c WHERE `+claimed+`

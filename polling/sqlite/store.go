@@ -100,6 +100,7 @@ func (s *store) returning(ctx context.Context, which statement, args ...any) fun
 
 var settlers = map[scanner.Kind][]statement{
 	scanner.Remove:   {removeClaimed},
+	scanner.Withdraw: {removeClaimed},
 	scanner.Requeue:  {requeueClaimed},
 	scanner.MarkDead: {copyToDead, removeClaimed},
 	scanner.Extend:   {extendClaimed},

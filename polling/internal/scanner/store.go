@@ -172,6 +172,7 @@ const (
 	MarkDead             // move it to the dead table, with Change.Reason
 	Extend               // start its lease anew
 	Reclaim              // make it pending at the cost of an attempt, if its lease has run out
+	Withdraw             // as Remove, but Settle returns every miss
 	kinds
 )
 
