@@ -93,7 +93,7 @@ func (s *store) ListDead(ctx context.Context, queue, after string, limit int) (f
 			return value
 		}
 		timestamp, _, _ := strings.Cut(entry.ID, "-")
-		millis, _ := strconv.ParseInt(timestamp, 10, 64)
+		millis, _ := strconv.ParseInt(cmp.Or(field("died"), timestamp), 10, 64)
 		record, err := decode(queue, field("id"), field("record"))
 		found = append(found, backend.DeadRecord{Record: record, Key: entry.ID, Reason: field("reason"), DiedAt: time.UnixMilli(millis), Err: err})
 	}

@@ -13,14 +13,16 @@ import (
 var sources embed.FS
 
 var (
-	putScript    = loadScript("put")
-	cancelScript = loadScript("cancel")
-	claimScript  = loadScript("claim")
-	settleScript = loadScript("settle")
-	probeScript  = loadScript("probe")
-	statsScript  = loadScript("stats")
-	getScript    = loadScript("get")
-	listScript   = loadScript("list")
+	putScript     = loadScript("put")
+	cancelScript  = loadScript("cancel")
+	claimScript   = loadScript("claim")
+	settleScript  = loadScript("settle")
+	probeScript   = loadScript("probe")
+	statsScript   = loadScript("stats")
+	getScript     = loadScript("get")
+	removeScript  = loadScript("remove")
+	putDeadScript = loadScript("putdead")
+	listScript    = loadScript("list")
 )
 
 func loadScript(name string) *redis.Script {

@@ -35,9 +35,7 @@ func (s *store) Shard(ctx context.Context, queue, _ string) string {
 func (s *store) put(ctx context.Context, queue string, keep bool, records []backend.Record) []error {
 	args := append(make([]any, 0, 1+3*len(records)), keep)
 	for _, r := range records {
-		id := r.ID
-		r.ID = "" // it is the field's name already
-		args = append(args, id, scoreOf(r.At), backend.AppendRecord(nil, r))
+		args = append(args, r.ID, scoreOf(r.At), encode(r))
 	}
 	kept, err := s.write(ctx, putScript, queue, args...).Int64Slice()
 	if err != nil {
@@ -50,6 +48,12 @@ func (s *store) put(ctx context.Context, queue string, keep bool, records []back
 		errs[i] = backend.ErrExists
 	}
 	return errs
+}
+
+// encode leaves out the ID, which is the field's name already.
+func encode(r backend.Record) []byte {
+	r.ID = ""
+	return backend.AppendRecord(nil, r)
 }
 
 func (s *store) Cancel(ctx context.Context, queue, id string) error {
