@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 
@@ -105,4 +106,22 @@ func (c *cluster) Discard(ctx context.Context, queue string, keys []string) erro
 		}
 	}
 	return describe("discard tasks", c.erase(ctx, c.name(deadTopic, queue), tombstones))
+}
+
+// PutDead implements backend.DeadWriter.
+func (c *cluster) PutDead(ctx context.Context, queue string, tasks []backend.DeadRecord) error {
+	messages := make([]message, len(tasks))
+	for i, r := range tasks {
+		messages[i] = message{keyOf(rand.Uint64(), []byte(r.ID)), codec.EncodeDead(codec.Dead{DiedAt: r.DiedAt, Reason: r.Reason, Record: entryOf(-1, r.Record)})}
+	}
+	return describe("store dead tasks", withRetries(ctx, func(ctx context.Context) error {
+		if _, err := c.tasksOf(ctx, queue); err != nil { // it registers the queue
+			return err
+		}
+		t, err := c.deadOf(ctx, queue)
+		if err != nil {
+			return err
+		}
+		return c.append(ctx, t, 0, messages)
+	}))
 }

@@ -83,12 +83,13 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 
 // A cluster is the backend: one namespace's topics and groups in one Kafka cluster.
 type cluster struct {
-	config Config
-	prefix string
-	wire   *wire.Client
-	client *kafka.Client // for what concerns no partition or group
-	topics sync.Map      // of topic, by name: those that have been checked
-	tails  tails
+	config   Config
+	prefix   string
+	wire     *wire.Client
+	client   *kafka.Client // for what concerns no partition or group
+	topics   sync.Map      // of topic, by name: those that have been checked
+	tails    tails
+	listings listings
 }
 
 func (c *cluster) connect(clientID string) {
@@ -109,6 +110,7 @@ func (c *cluster) Info() backend.Info {
 
 func (c *cluster) Close() error {
 	c.tails.close()
+	c.listings.close()
 	c.wire.Close()
 	return nil
 }

@@ -84,10 +84,14 @@ func (c *cluster) readTable(ctx context.Context, name string) (table map[string]
 // scan shows visit the messages from one offset up to another, in a topic of one
 // partition. Its fetches start small, so that it reads little beyond the end.
 func (c *cluster) scan(ctx context.Context, t topic, from, to int64, visit func(offset int64, m message)) error {
+	return c.scanPartition(ctx, t, 0, from, to, visit)
+}
+
+func (c *cluster) scanPartition(ctx context.Context, t topic, partition int, from, to int64, visit func(offset int64, m message)) error {
 	for size := int64(32 << 10); from < to; size = min(2*size, pageBytes) {
-		fetched, err := c.fetch(ctx, t, 0, from, size, time.Second)
+		fetched, err := c.fetch(ctx, t, partition, from, size, time.Second)
 		if errors.Is(err, kafka.OffsetOutOfRange) { // an operator has deleted the oldest
-			if first, _ := c.offsetAt(ctx, t, 0, kafka.FirstOffset); first > from {
+			if first, _ := c.offsetAt(ctx, t, partition, kafka.FirstOffset); first > from {
 				from = first
 				continue
 			}
