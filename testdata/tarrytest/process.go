@@ -37,6 +37,7 @@ func Main(m *testing.M) {
 type request struct {
 	Schedule []tarry.Task
 	Cancel   *tarry.Task
+	MoveTo   string // a URL
 	Hang     string // a queue to take one task from, and never finish it
 }
 
@@ -103,6 +104,12 @@ func (p *Process) Hang(queue string) error {
 	return err
 }
 
+// Move returns once the process has moved its namespace to another.
+func (p *Process) Move(url string) error {
+	_, err := p.call(request{MoveTo: url})
+	return err
+}
+
 func (p *Process) call(req request) ([]tarry.Task, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -133,6 +140,8 @@ func serve(ctx context.Context, url string) error {
 		switch {
 		case req.Cancel != nil:
 			err = s.Cancel(ctx, req.Cancel.Queue, req.Cancel.ID)
+		case req.MoveTo != "":
+			err = moveTo(ctx, s, req.MoveTo)
 		case req.Hang != "":
 			err = hang(ctx, s, req.Hang)
 		default:
@@ -145,6 +154,15 @@ func serve(ctx context.Context, url string) error {
 			return err
 		}
 	}
+}
+
+func moveTo(ctx context.Context, from tarry.Scheduler, url string) error {
+	to, err := tarry.Open(ctx, url)
+	if err != nil {
+		return err
+	}
+	_, err = tarry.Move(ctx, from, to)
+	return errors.Join(err, to.Close())
 }
 
 func hang(ctx context.Context, s tarry.Scheduler, queue string) error {
