@@ -26,13 +26,15 @@ func (b *broker) Find(ctx context.Context, queue string) error {
 // wait in a rung, and those will bring the queue back.
 func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
 	b.router.forget(route{queue: queue})
-	dead := b.name("dead", queue)
+	b.router.forget(route{journal: queue})
+	dead, stream := b.name("dead", queue), b.name("journal", queue)
 	err := b.withDeclarer(ctx, func(d *declarer) {
 		d.deleteQueue(b.name("queue", queue))
 		d.deleteQueue(dead)
+		d.deleteQueue(stream)
 	})
 	if err == nil {
-		_, err = b.readIndex(ctx, dead)
+		_, err = b.readIndex(ctx, dead, stream)
 	}
 	return describe("remove the queue "+queue, err)
 }
@@ -40,7 +42,7 @@ func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
 // Drop implements backend.Dropper.
 func (b *broker) Drop(ctx context.Context) error {
 	b.stopBackground()
-	queues, delays, err := b.listQueues(ctx)
+	entries, err := b.readIndex(ctx)
 	if err != nil {
 		return describe("drop the namespace", err)
 	}
@@ -49,10 +51,12 @@ func (b *broker) Drop(ctx context.Context) error {
 		for _, ttl := range rungs.Rungs {
 			names = append(names, b.rungName(ttl))
 		}
-		for _, delay := range delays {
-			names = append(names, b.name("delay", delay))
+		for _, kind := range []string{"delay", "journal"} {
+			for _, name := range b.namesOf(kind, entries) {
+				names = append(names, b.name(kind, name))
+			}
 		}
-		for _, queue := range queues {
+		for _, queue := range b.namesOf("dead", entries) {
 			names = append(names, b.name("queue", queue), b.name("dead", queue))
 		}
 		for _, name := range append(names, b.name("due"), b.name("parked"), b.name("index")) {

@@ -96,8 +96,14 @@ func (c *confirmChannel) waitUntilUnblocked(ctx context.Context) {
 // the shared one, that of its queue, and that of its rung.
 func (t topology) planHop(m outgoing) (exchange, key string, routes [3]route) {
 	routes[1] = route{queue: m.queue, delay: m.delay}
-	rung, distant := rungs.Next(time.Until(m.due))
+	remaining := time.Until(m.due)
+	if m.stamped {
+		remaining = rungs.Cap(remaining, t.horizon)
+	}
+	rung, distant := rungs.Next(remaining)
 	switch {
+	case m.journal:
+		return "", t.name("journal", m.queue), [3]route{{}, {journal: m.queue}}
 	case m.parked:
 		return t.name("parked"), m.queue, [3]route{}
 	case m.dead:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/inbox"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/outage"
 )
 
@@ -19,9 +20,10 @@ const closeWait = 3 * time.Second
 // opens the next when that is lost.
 type consumer struct {
 	*inbox.Inbox
-	broker *broker
-	queue  string
-	load   func() backend.Load
+	broker  *broker
+	queue   string
+	load    func() backend.Load
+	journal *journal.Reader
 
 	sessions uint64 // how many it has opened
 	current  atomic.Pointer[session]
@@ -30,11 +32,19 @@ type consumer struct {
 }
 
 func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
-	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue, load: backend.LoadOf(ctx)}
+	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue, load: backend.LoadOf(ctx), journal: b.journal.NewReader(queue)}
 	ctx, c.stop = context.WithCancel(ctx)
-	s, err := c.connect(ctx, nil)
+	var s *session
+	var err error
+	if b.config.Journal {
+		err = c.journal.Load(ctx)
+	}
+	if err == nil {
+		s, err = c.connect(ctx, nil)
+	}
 	if err != nil {
 		c.stop()
+		c.journal.Close()
 		return nil, err
 	}
 	b.unparking.Do(func() { b.background.Go(func() { newUnparker(b).run(b.life) }) })
@@ -72,6 +82,7 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 
 func (c *consumer) Close() error {
 	c.stop()
+	c.journal.Close() // so that the last hops go on unchecked
 	defer time.AfterFunc(closeWait, func() { c.current.Load().close() }).Stop()
 	c.running.Wait()
 	c.current.Load().finish()

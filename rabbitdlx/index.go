@@ -31,13 +31,13 @@ func (d *declarer) addToIndex(queue string) {
 	})
 }
 
-// readIndex returns the index's entries, and removes those that equal unwanted.
-func (b *broker) readIndex(ctx context.Context, unwanted string) (entries []string, err error) {
+// readIndex returns the index's entries, and removes the unwanted ones.
+func (b *broker) readIndex(ctx context.Context, unwanted ...string) (entries []string, err error) {
 	var toRemove []deliveryRef
 	err = b.withConnection(ctx, func(conn *amqp.Connection) error {
 		r, err := b.newReader(ctx, conn, b.name("index"), func(m amqp.Delivery, ref deliveryRef) {
 			entries = append(entries, string(m.Body))
-			if string(m.Body) == unwanted {
+			if slices.Contains(unwanted, string(m.Body)) {
 				toRemove = append(toRemove, ref)
 			}
 		})
@@ -55,13 +55,16 @@ func (b *broker) readIndex(ctx context.Context, unwanted string) (entries []stri
 
 // listQueues returns the namespace's queues and named delays.
 func (b *broker) listQueues(ctx context.Context) (queues, delays []string, err error) {
-	entries, err := b.readIndex(ctx, "")
+	entries, err := b.readIndex(ctx)
+	return b.namesOf("dead", entries), b.namesOf("delay", entries), err
+}
+
+// namesOf returns the last part of each of the index's entries that is of a kind.
+func (t topology) namesOf(kind string, entries []string) (names []string) {
 	for _, entry := range entries {
-		if queue, ok := strings.CutPrefix(entry, b.name("dead", "")); ok {
-			queues = append(queues, queue)
-		} else if delay, ok := strings.CutPrefix(entry, b.name("delay", "")); ok {
-			delays = append(delays, delay)
+		if name, ok := strings.CutPrefix(entry, t.name(kind, "")); ok {
+			names = append(names, name)
 		}
 	}
-	return queues, delays, err
+	return names
 }

@@ -10,6 +10,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/journal"
 )
 
 // contentType marks a body as an encoded record. Any other is a plain message.
@@ -31,15 +32,20 @@ type outgoing struct {
 	queue string
 	due   time.Time // the zero time sends it straight there
 
+	stamped bool // it follows the journal, and so takes no hop beyond the horizon
+
 	// One of these may take the place of due.
-	delay  *DelayConfig
-	dead   bool
-	parked bool
+	delay   *DelayConfig
+	dead    bool
+	parked  bool
+	journal bool // it is an entry of the queue's journal
 }
 
-func outgoingOf(r backend.Record) outgoing {
-	out := outgoing{queue: r.Queue, due: r.At}
-	out.Publishing = amqp.Publishing{ContentType: contentType, DeliveryMode: amqp.Persistent, Body: backend.AppendRecord(nil, r)}
+func outgoingOf(r backend.Record) outgoing { return stampedOutgoing(r, nil) }
+
+func stampedOutgoing(r backend.Record, stamp *journal.Stamp) outgoing {
+	out := outgoing{queue: r.Queue, due: r.At, stamped: stamp != nil}
+	out.Publishing = amqp.Publishing{ContentType: contentType, DeliveryMode: amqp.Persistent, Body: journal.Encode(r, stamp)}
 	if utf8.ValidString(r.ID) && !strings.ContainsRune(r.ID, 0) && len(r.ID) <= 255 {
 		out.MessageId = r.ID // for operators
 	}
@@ -56,6 +62,7 @@ func (out *outgoing) setHeader(name, value string) {
 // An incoming is a message that the broker has delivered, decoded into its task.
 type incoming struct {
 	backend.Record
+	stamp         *journal.Stamp
 	err           error // why it could not be decoded; Payload is then the body as it came
 	deaths        []Death
 	deliveryCount int64 // how often consumers have had it and not acknowledged it
@@ -67,7 +74,7 @@ func decode(queue string, m amqp.Delivery) incoming {
 	in.deliveryCount, _ = m.Headers["x-delivery-count"].(int64)
 	if m.ContentType != contentType {
 		in.Record = plainRecord(queue, m)
-	} else if in.Record, in.err = backend.DecodeRecord(queue, m.Body); in.err != nil {
+	} else if in.Record, in.stamp, in.err = journal.Decode(queue, m.Body); in.err != nil {
 		in.ID = m.MessageId
 	}
 	return in
@@ -103,7 +110,7 @@ func isBrokersHeader(name string) bool {
 
 // toOutgoing returns the message that sends the task on.
 func (in incoming) toOutgoing() outgoing {
-	out := outgoingOf(in.Record)
+	out := stampedOutgoing(in.Record, in.stamp)
 	if in.err != nil {
 		out.Body, out.due = in.Payload, time.Time{}
 	}

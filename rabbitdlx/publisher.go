@@ -3,6 +3,7 @@ package rabbitdlx
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -20,6 +21,8 @@ type publisher struct {
 	// callers wait here instead, where their contexts work.
 	lock    chan struct{}
 	channel *confirmChannel // guarded by lock
+
+	latest atomic.Pointer[confirmChannel] // channel, for those who only look
 }
 
 func newPublisher(dial Dialer, router *router) *publisher {
@@ -120,6 +123,13 @@ func (p *publisher) connect(ctx context.Context) error {
 	defer cancel()
 	return closingOnCancel(ctx, conn, func() (err error) {
 		p.channel, err = newConfirmChannel(conn, p.router)
+		p.latest.Store(p.channel)
 		return err
 	})
+}
+
+// isBlocked reports whether the broker has said that it has a resource alarm.
+func (p *publisher) isBlocked() bool {
+	c := p.latest.Load()
+	return c != nil && c.unblocked.Load() != nil && !c.ch.IsClosed()
 }

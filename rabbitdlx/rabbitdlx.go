@@ -10,17 +10,19 @@
 //	amqp://user:password@host:5672,host2:5672/vhost
 //	amqps://user:password@host/vhost?tls_ca=ca.pem
 //
-// classic and ack_timeout are those of [Config], and management is for
+// journal, classic and ack_timeout are those of [Config], and management is for
 // [OpenDelay]. tls_ca, tls_cert and tls_key name PEM files. Other parameters go
 // to the client.
 //
 // # Guarantees
 //
-// Durable. MaxHandlerTime is two thirds of ack_timeout.
+// Durable, and with the journal Cancel and Replace. MaxHandlerTime is two thirds
+// of ack_timeout.
 //
 // # Limits
 //
-// A message cannot be taken out of a queue, so there is no Cancel or Replace.
+// A message cannot be taken out of a queue. So a cancelled task stays until its
+// next hop, and Cancel cannot tell whether there was one.
 package rabbitdlx
 
 import (
@@ -34,6 +36,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/outage"
 )
 
@@ -42,6 +45,11 @@ import (
 type Config struct {
 	backend.Config
 
+	// Journal gives the backend Cancel and Replace, through a stream for each queue.
+	// It concerns the tasks that this backend schedules. Any worker of this release
+	// or later follows the journal for those.
+	Journal bool
+
 	// Classic chooses classic queues over quorum queues. They are faster, but
 	// a broker that crashes while it dead-letters a task can lose it.
 	Classic bool
@@ -49,6 +57,8 @@ type Config struct {
 	// AckTimeout is the broker's consumer_timeout. The default is the broker's
 	// own, 30 minutes.
 	AckTimeout time.Duration
+
+	horizon time.Duration // the journal's, where a test shortens it
 }
 
 func (c Config) resolve() (Config, error) {
@@ -85,6 +95,7 @@ type broker struct {
 	dial       Dialer
 	router     *router
 	publisher  *publisher
+	journal    *journal.Journal
 	management *management // nil unless opened from a URL
 	dead       deadQueues
 
@@ -99,7 +110,9 @@ func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &broker{topology: topology{namespace: config.Namespace, classic: config.Classic}, config: config, dial: dial}
+	b := &broker{config: config, dial: dial}
+	b.journal = journal.New(journal.Config{Log: streams{b}, Logger: config.Logger, Retention: journalRetention, Lead: barrierLead, Horizon: config.horizon})
+	b.topology = topology{namespace: config.Namespace, classic: config.Classic, horizon: b.journal.Horizon}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.router = newRouter(b.life, b.dial, b.topology)
 	b.publisher = newPublisher(b.dial, b.router)
@@ -121,25 +134,34 @@ func (b *broker) keepDeclared(r route) {
 }
 
 func (b *broker) Info() backend.Info {
-	return backend.Info{
-		Name:       "rabbitdlx",
-		Lead:       rungs.Hold(),
-		Prefetches: true,
-		// The rest of the timeout is for waiting in the worker.
-		Capabilities: backend.Capabilities{Durable: true, MaxHandlerTime: b.config.AckTimeout / 3 * 2},
+	// The rest of the timeout is for waiting in the worker.
+	has := backend.Capabilities{Durable: true, MaxHandlerTime: b.config.AckTimeout / 3 * 2}
+	if b.config.Journal {
+		has = b.journal.Offer(has)
 	}
+	return backend.Info{Name: "rabbitdlx", Lead: rungs.Hold(), Prefetches: true, Capabilities: has}
 }
 
 func (b *broker) Put(ctx context.Context, records []backend.Record) []error {
+	if b.config.Journal {
+		return b.journal.Put(ctx, records, b.store)
+	}
+	return b.store(ctx, records, make([]*journal.Stamp, len(records)))
+}
+
+func (b *broker) store(ctx context.Context, records []backend.Record, stamps []*journal.Stamp) []error {
 	messages := make([]outgoing, len(records))
 	for i, r := range records {
-		messages[i] = outgoingOf(r)
+		messages[i] = stampedOutgoing(r, stamps[i])
 	}
 	return b.publisher.send(ctx, messages)
 }
 
-func (b *broker) Cancel(context.Context, string, string) error {
-	return fmt.Errorf("%w: rabbitdlx cannot cancel", backend.ErrUnsupported)
+func (b *broker) Cancel(ctx context.Context, queue, id string) error {
+	if !b.config.Journal {
+		return fmt.Errorf("%w: rabbitdlx can cancel only with journal=true", backend.ErrUnsupported)
+	}
+	return b.journal.Cancel(ctx, queue, id)
 }
 
 func (b *broker) Close() error {
@@ -152,6 +174,7 @@ func (b *broker) Close() error {
 // a call from the user.
 func (b *broker) stopBackground() {
 	b.stop()
+	b.journal.Close()
 	b.router.conn.close()
 	b.dead.close()
 	b.background.Wait()

@@ -25,6 +25,11 @@ func TestConformance(t *testing.T) {
 		t.Parallel()
 		tarrytest.Conform(t, open)
 	})
+	t.Run("journal, distant, with least rights", func(t *testing.T) {
+		open := leastRightsFactory(t, tarrytest.With(proxy.Distant(t, tarrytest.Server(t, "rabbitmq")), "journal=true"))
+		t.Parallel()
+		tarrytest.ConformIn(t, open, tarrytest.JournalCases...)
+	})
 	t.Run("classic over TLS", func(t *testing.T) {
 		t.Parallel()
 		tarrytest.Conform(t, conformance.FromURL(tarrytest.With(tarrytest.Server(t, "rabbitmq_tls"), "classic=true")))

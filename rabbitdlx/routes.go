@@ -10,12 +10,13 @@ import (
 )
 
 // A route is a part of the topology that a message needs: a task's queue, with or
-// without a named delay before it, or a rung. The zero route is the shared one, NS/due
-// and NS/parked, which every message needs.
+// without a named delay before it, a rung, or a queue's journal. The zero route is the
+// shared one, NS/due and NS/parked, which every message needs.
 type route struct {
-	queue string
-	delay *DelayConfig
-	rung  time.Duration
+	queue   string
+	delay   *DelayConfig
+	rung    time.Duration
+	journal string
 }
 
 func (d *declarer) route(r route) {
@@ -30,6 +31,9 @@ func (d *declarer) route(r route) {
 	}
 	if r.delay != nil {
 		d.namedDelay(*r.delay)
+	}
+	if r.journal != "" {
+		d.journal(r.journal)
 	}
 }
 
@@ -134,7 +138,7 @@ func (r *router) declareRoute(part route, repair bool) (err error) {
 			return err
 		}
 	}
-	if part.queue != "" {
+	if part.queue != "" || part.journal != "" {
 		r.slots <- struct{}{}
 		defer func() { <-r.slots }()
 	}

@@ -35,6 +35,7 @@ type session struct {
 	unacked         unacked
 	window          window
 	receiving       sync.WaitGroup
+	checks          *batch.Queue[hop] // hops that wait for the journal; each counts in receiving
 	forwards        *batch.Queue[forward]
 	forwardFailures outage.Tracker
 }
@@ -59,6 +60,7 @@ func (c *consumer) newSession(ctx context.Context, conn *amqp.Connection) *sessi
 	c.sessions++
 	s := &session{consumer: c, conn: conn, number: c.sessions % (1 << (64 - tagBits)), window: window{wake: wake.NewSignal()}}
 	s.forwards = batch.New(func(waiting []forward) int { return min(len(waiting), 1000) }, s.flushForwards)
+	s.checks = batch.New(func(waiting []hop) int { return min(len(waiting), 1000) }, s.checkHops)
 	s.forwardFailures = outage.Tracker{Logger: c.broker.config.Logger.With("queue", c.queue), Message: "tarry: cannot send a task on; retrying"}
 	s.life, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	return s

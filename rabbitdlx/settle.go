@@ -7,6 +7,7 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/outage"
 	"github.com/tarry-go/tarry/internal/retry"
 )
@@ -25,6 +26,10 @@ func (s *session) settle(ctx context.Context, outcomes []backend.Outcome) []erro
 	if slices.ContainsFunc(outcomes, func(o backend.Outcome) bool { return o.Action == backend.Release }) {
 		_ = retry.Abandon(ctx, s.narrowForRelease) // the session's end, or ctx's, shows below
 	}
+	outcomes = s.journal.CheckFailures(ctx, outcomes, func(token uint64) *journal.Stamp {
+		_, in, _ := s.findClaim(token)
+		return in.stamp
+	})
 	var done []uint64
 	replaced := make([]<-chan struct{}, len(outcomes))
 	for i, o := range outcomes {

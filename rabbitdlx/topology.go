@@ -20,8 +20,9 @@ import (
 //	NS/due         a direct exchange, whose routing key is the task's queue
 //	NS/queue/Q     tasks that are due or between hops; dead-letters to NS/dead/Q
 //	NS/dead/Q      dead tasks
+//	NS/journal/Q   a stream of the marks that cancel and replace tasks
 //	NS/parked      what NS/due could not route
-//	NS/index       a message for each queue and named delay, as AMQP cannot list them
+//	NS/index       a message for each queue, journal and named delay, as AMQP cannot list them
 //	NS/lock/...    an exclusive queue, while a process reads NS/index or NS/dead/Q
 //
 // No name of a namespace or queue has a slash, so these cannot collide. Their
@@ -29,6 +30,7 @@ import (
 type topology struct {
 	namespace string
 	classic   bool
+	horizon   time.Duration // the longest rung for a task that follows a journal
 }
 
 func (t topology) name(parts ...string) string { return t.namespace + "/" + strings.Join(parts, "/") }

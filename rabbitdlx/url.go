@@ -22,24 +22,25 @@ import (
 func init() {
 	backend.Register(backend.Driver{
 		Schemes: []string{"amqp", "amqps"},
-		Params:  append([]string{"classic", "ack_timeout", "management"}, tlsconf.Params...),
+		Params:  append([]string{"journal", "classic", "ack_timeout", "management"}, tlsconf.Params...),
 		Open:    open,
 	})
 }
 
 func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
+	journaled, journalErr := src.Params.Bool("journal")
 	classic, classicErr := src.Params.Bool("classic")
 	ackTimeout, timeoutErr := src.Params.Duration("ack_timeout")
 	urls := dsn.SplitHosts(src.URL)
 	nodes, tlsConfig, urlErr := parseURLs(urls, src.Params)
-	if err := errors.Join(classicErr, timeoutErr, urlErr); err != nil {
+	if err := errors.Join(journalErr, classicErr, timeoutErr, urlErr); err != nil {
 		return nil, err
 	}
 	api, err := newManagement(src.Params["management"], nodes, tlsConfig)
 	if err != nil {
 		return nil, err
 	}
-	b, err := start(ctx, dialer(urls, src.Config, tlsConfig), Config{Config: src.Config, Classic: classic, AckTimeout: ackTimeout})
+	b, err := start(ctx, dialer(urls, src.Config, tlsConfig), Config{Config: src.Config, Journal: journaled, Classic: classic, AckTimeout: ackTimeout})
 	if err != nil {
 		return nil, err
 	}
