@@ -1,6 +1,7 @@
 package rabbitdlx
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -88,6 +89,16 @@ func (b *broker) Discard(ctx context.Context, queue string, keys []string) error
 		}
 		return d.remove(refs)
 	}))
+}
+
+// PutDead implements backend.DeadWriter.
+func (b *broker) PutDead(ctx context.Context, _ string, tasks []backend.DeadRecord) error {
+	messages := make([]outgoing, len(tasks))
+	for i, r := range tasks {
+		messages[i] = incoming{Record: r.Record}.toDead(r.Reason)
+		messages[i].Timestamp = r.DiedAt
+	}
+	return cmp.Or(b.publisher.send(ctx, messages)...)
 }
 
 // deadRecord also reads what the broker itself has dead-lettered from the queue.
