@@ -88,17 +88,20 @@ func (b *rocketBackend) deleteEach(ctx context.Context, address string, names []
 
 func (b *rocketBackend) inNamespace(topic string) bool {
 	topic = strings.TrimPrefix(topic, retryPrefix)
-	return topic == b.readersGroup() || slices.ContainsFunc([]string{tasksTopic, deadTopic, workersGroup}, func(kind string) bool {
+	return topic == b.readersGroup() || slices.ContainsFunc([]string{tasksTopic, deadTopic, journalTopic, workersGroup}, func(kind string) bool {
 		return strings.HasPrefix(topic, b.prefix+kind+"-")
 	})
 }
 
 func (b *rocketBackend) inQueue(queue string) func(topic string) bool {
-	topics := []string{b.topic(tasksTopic, queue), b.topic(deadTopic, queue), retryPrefix + b.topic(workersGroup, queue)}
+	topics := []string{b.topic(tasksTopic, queue), b.topic(deadTopic, queue), b.topic(journalTopic, queue), retryPrefix + b.topic(workersGroup, queue)}
 	return func(topic string) bool { return slices.Contains(topics, topic) }
 }
 
 func (b *rocketBackend) createTopicCommand(topic string) string {
+	if strings.HasPrefix(topic, b.prefix+journalTopic+"-") {
+		return fmt.Sprintf("mqadmin updateTopic -n %s -b MASTER -t %s -r 1 -w 1", b.config.NameServers[0], topic)
+	}
 	return fmt.Sprintf("mqadmin updateTopic -n %s -c CLUSTER -t %s", b.config.NameServers[0], topic)
 }
 

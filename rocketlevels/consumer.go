@@ -12,6 +12,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/inbox"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/outage"
 	"github.com/tarry-go/tarry/internal/wake"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
@@ -30,8 +31,10 @@ type consumer struct {
 	queue, topic, group string
 	member              string // its client ID in the group
 	load                func() backend.Load
+	hold                time.Duration // a task that is due sooner becomes a claim, and any other hops
 
 	ledger    *ledger
+	journal   *journal.Reader
 	forwards  *batch.Queue[*entry]
 	reviewNow wake.Signal  // asks for a review of the ledger
 	ownsFirst atomic.Int64 // positive while it owns the topic's first message queue, and so renews dead tasks
@@ -49,8 +52,8 @@ type consumer struct {
 func (b *rocketBackend) newConsumer(ctx context.Context, queue string) *consumer {
 	c := &consumer{
 		Inbox: inbox.New(), backend: b, queue: queue, topic: b.topic(tasksTopic, queue), group: b.topic(workersGroup, queue),
-		member: "tarry@" + rand.Text(), load: backend.LoadOf(ctx),
-		ledger: newLedger(), reviewNow: wake.NewSignal(), closing: make(chan struct{}),
+		member: "tarry@" + rand.Text(), load: backend.LoadOf(ctx), hold: b.planner.hold(),
+		ledger: newLedger(), journal: b.journal.NewReader(queue), reviewNow: wake.NewSignal(), closing: make(chan struct{}),
 	}
 	c.forwardOutage = c.outageWhile("forwarding")
 	c.copyOutage = c.outageWhile("sending safety copies")
@@ -60,15 +63,29 @@ func (b *rocketBackend) newConsumer(ctx context.Context, queue string) *consumer
 
 func (b *rocketBackend) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
 	c := b.newConsumer(ctx, queue)
+	if err := c.start(ctx); err != nil {
+		c.journal.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+func (c *consumer) start(ctx context.Context) error {
+	b, queue := c.backend, c.queue
 	route, err := b.prepare(ctx, c.topic, c.group)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	switch _, err := b.prepare(ctx, b.topic(deadTopic, queue), b.readersGroup()); {
 	case errors.Is(err, errNoGroup):
 		b.config.Logger.Error("tarry: dead tasks cannot be listed or renewed", "queue", queue, "error", err)
 	case err != nil:
-		return nil, err
+		return err
+	}
+	if b.config.Journal {
+		if err := c.journal.Load(ctx); err != nil {
+			return err
+		}
 	}
 	c.life, c.end = context.WithCancel(context.WithoutCancel(ctx))
 	ctx, c.stopTaking = context.WithCancel(ctx)
@@ -76,7 +93,7 @@ func (b *rocketBackend) Consume(ctx context.Context, queue string) (backend.Cons
 	c.taking.Go(func() { c.watchRoute(ctx, route) })
 	c.taking.Go(func() { c.renewDead(ctx) })
 	c.copying.Go(func() { c.keepCopies(c.life, c.closing) })
-	return c, nil
+	return nil
 }
 
 // prepare sees that a topic exists, and fails if a broker will not let a group read it.
@@ -111,7 +128,7 @@ func (b *rocketBackend) prepare(ctx context.Context, topic, group string) ([]rem
 func (c *consumer) accept(entries []*entry) {
 	for _, e := range entries {
 		if e.lastHop {
-			c.Add(backend.Claim{Record: e.record, Token: e.token, Lost: e.lost, Err: e.err})
+			c.Add(c.journal.Guard(backend.Claim{Record: e.record, Token: e.token, Lost: e.lost, Err: e.err}, e.stamp))
 		} else {
 			c.forwards.Add(e)
 		}
@@ -130,11 +147,32 @@ func (c *consumer) giveBack() {
 
 // forward sends tasks on, for as long as they are this worker's.
 func (c *consumer) forward(entries []*entry) {
+	c.dropSuperseded(entries)
 	c.forwardOutage.Retry(c.life, func() error {
 		// resend skips the entries that an earlier try has finished.
 		errs := c.resend(c.life, entries, func(i int) outgoing { return entries[i].forwarded() })
 		return c.explain("send tasks on", cmp.Or(errs...))
 	})
+}
+
+// dropSuperseded finishes the hops whose tasks were cancelled or replaced. A claim that is
+// given back is not held up for that.
+func (c *consumer) dropSuperseded(entries []*entry) {
+	var stamps []*journal.Stamp
+	for _, e := range entries {
+		if e.stamp != nil && !e.lastHop {
+			stamps = append(stamps, e.stamp)
+		}
+	}
+	if stamps == nil {
+		return
+	}
+	c.journal.CheckHops(c.life, stamps)
+	for _, e := range entries {
+		if e.stamp.IsSuperseded() {
+			c.ledger.finish(e)
+		}
+	}
 }
 
 // resend finishes each entry that is still open once the broker has stored the task
@@ -155,6 +193,7 @@ func (c *consumer) resend(ctx context.Context, entries []*entry, outgoingOf func
 }
 
 func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []error {
+	outcomes = c.journal.CheckFailures(ctx, outcomes, c.stampOf)
 	type settlement struct {
 		*entry // nil if the task is no longer this worker's
 		*backend.Outcome
@@ -188,12 +227,20 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 	})
 }
 
+func (c *consumer) stampOf(token uint64) *journal.Stamp {
+	if e := c.ledger.find(token); e != nil {
+		return e.stamp
+	}
+	return nil
+}
+
 // Close gives back the claims that were never settled, so that they need not wait for
 // their copies.
 func (c *consumer) Close() error {
 	defer c.end()
 	defer time.AfterFunc(closeWait, c.end).Stop()
 	c.stopTaking()
+	c.journal.Close() // so that the last hops go on unchecked
 	c.taking.Wait()
 	c.forwards.Wait()
 	left := c.ledger.claims()

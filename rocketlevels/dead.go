@@ -13,6 +13,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
@@ -74,7 +75,7 @@ func (b *rocketBackend) ListDead(ctx context.Context, queue, after string, limit
 	err = b.withDeadLog(ctx, queue, func(log *deadLog) error {
 		return log.walk(ctx, after, func(key string, m remoting.Stored) bool {
 			dead, deadErr := codec.DecodeDead(m.Body)
-			record, err := backend.DecodeRecord(queue, dead.Record)
+			record, _, err := journal.Decode(queue, dead.Record)
 			page = append(page, backend.DeadRecord{Record: record, Key: key, Reason: dead.Reason, DiedAt: dead.DiedAt, Err: cmp.Or(deadErr, err)})
 			return len(page) < limit
 		})
@@ -88,7 +89,7 @@ func (b *rocketBackend) ListDead(ctx context.Context, queue, after string, limit
 func (b *rocketBackend) Discard(ctx context.Context, queue string, keys []string) error {
 	// A message creates the topic if there is no route. A real key needs that, since
 	// its task may be on a master that is away.
-	route, err := b.deadRoute(ctx, b.topic(deadTopic, queue))
+	route, err := b.routeIfAny(ctx, b.topic(deadTopic, queue))
 	if err != nil || len(route) == 0 && !slices.ContainsFunc(keys, keyForm.MatchString) {
 		return describe("discard tasks", err)
 	}
@@ -98,43 +99,35 @@ func (b *rocketBackend) Discard(ctx context.Context, queue string, keys []string
 			messages = append(messages, discardMessage(key))
 		}
 	}
+	return describe("discard tasks", b.writeReadable(ctx, queue, messages))
+}
+
+// PutDead implements backend.DeadWriter.
+func (b *rocketBackend) PutDead(ctx context.Context, queue string, tasks []backend.DeadRecord) error {
+	messages := make([]remoting.Message, len(tasks))
+	for i, r := range tasks {
+		dead := codec.Dead{DiedAt: r.DiedAt, Reason: r.Reason, Record: backend.AppendRecord(nil, r.Record)}
+		messages[i] = deadMessage(limits.NewID(time.Now()), codec.EncodeDead(dead))
+	}
+	for _, kind := range []string{tasksTopic, deadTopic} { // the first is how a queue is found
+		if _, err := b.ensureTopic(ctx, b.topic(kind, queue)); err != nil {
+			return err
+		}
+	}
+	return describe("store dead tasks", b.writeReadable(ctx, queue, messages))
+}
+
+// writeReadable returns once a listing would see the messages. One who may not read cannot
+// list either, and so need not wait.
+func (b *rocketBackend) writeReadable(ctx context.Context, queue string, messages []remoting.Message) error {
 	for some := range deadBatches(messages) {
 		first, err := b.writeDead(ctx, queue, some)
-		if err == nil {
-			err = b.awaitReadable(ctx, first.messageQueue, first.offset+int64(len(some))-1)
-		}
 		if err != nil {
-			return describe("discard tasks", err)
+			return err
+		}
+		if err := b.awaitIndexed(ctx, first.messageQueue, first.offset+int64(len(some))-1); err != nil && !errors.Is(err, backend.ErrInvalid) {
+			return err
 		}
 	}
 	return nil
-}
-
-// deadRoute returns none only if there are brokers, and none of them has the topic.
-func (b *rocketBackend) deadRoute(ctx context.Context, topic string) ([]remoting.BrokerRoute, error) {
-	route, err := b.nameServers.route(ctx, topic)
-	if err != nil || len(route) > 0 {
-		return route, err
-	}
-	if brokers, err := b.nameServers.brokers(ctx); err != nil || len(brokers) == 0 {
-		return nil, cmp.Or(err, errNoBroker)
-	}
-	return nil, nil
-}
-
-// awaitReadable waits for a broker to index a message, which it does after it has
-// answered. One who may not read cannot list either, and so need not wait.
-func (b *rocketBackend) awaitReadable(ctx context.Context, mq messageQueue, offset int64) error {
-	for tries := 1; ; tries++ {
-		batch, err := b.peek(ctx, b.readersGroup(), mq, offset)
-		if errors.Is(err, backend.ErrInvalid) {
-			return nil
-		}
-		if err != nil || batch.End > offset {
-			return err
-		}
-		if err := markPace.Wait(ctx, tries); err != nil {
-			return err
-		}
-	}
 }

@@ -29,7 +29,7 @@ func storeDead(t *testing.T, b *rocketBackend, queueID int, prefix string, n, si
 	for some := range deadBatches(messages) {
 		offset, err := b.produceTo(t.Context(), mq, some...)
 		tarrytest.Must(t, err)
-		tarrytest.Must(t, b.awaitReadable(t.Context(), mq, offset+int64(len(some))-1))
+		tarrytest.Must(t, b.awaitIndexed(t.Context(), mq, offset+int64(len(some))-1))
 	}
 	return keys
 }

@@ -53,7 +53,7 @@ func (d *deadLogs) close() {
 // call it if the queue has no dead topic.
 func (b *rocketBackend) withDeadLog(ctx context.Context, queue string, read func(*deadLog) error) error {
 	topic := b.topic(deadTopic, queue)
-	route, err := b.deadRoute(ctx, topic)
+	route, err := b.routeIfAny(ctx, topic)
 	if err != nil || len(route) == 0 {
 		return err
 	}

@@ -28,6 +28,14 @@ func (b *rocketBackend) Examine(ctx context.Context, queues []string) ([]doctor.
 	groups, clusters := []string{b.readersGroup()}, map[string]bool{}
 	for _, queue := range queues {
 		groups = append(groups, b.topic(workersGroup, queue))
+		if b.config.Journal {
+			topic := b.topic(journalTopic, queue)
+			route, err := b.nameServers.route(ctx, topic)
+			if err != nil {
+				return findings, describe("find "+topic, err)
+			}
+			findings = append(findings, b.examineJournal(topic, route, known))
+		}
 		for _, topic := range []string{b.topic(tasksTopic, queue), b.topic(deadTopic, queue)} {
 			route, err := b.nameServers.route(ctx, topic)
 			if err != nil {
@@ -64,6 +72,16 @@ func (b *rocketBackend) examineTopic(topic string, route []remoting.BrokerRoute,
 		}
 	}
 	return doctor.Finding{Check: "topic", Status: doctor.OK, Found: topic}
+}
+
+// examineJournal wants the topic on one broker. On several, the journal would move to the next
+// whenever the name server forgot the first.
+func (b *rocketBackend) examineJournal(topic string, route []remoting.BrokerRoute, known []string) doctor.Finding {
+	if len(route) == 0 {
+		return b.examineTopic(topic, nil, nil, known)
+	}
+	return doctor.Check("journal", fmt.Sprintf("%s is read on %s, and %d brokers have it", topic, route[0].Name, len(route)), len(route) == 1,
+		doctor.Warning, "keep it on "+route[0].Name+" alone, or cancels are missed while that is down")
 }
 
 func (b *rocketBackend) examineBroker(ctx context.Context, broker remoting.Broker, groups []string) (findings []doctor.Finding) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/wake"
 )
@@ -52,6 +53,7 @@ type pulledMessage struct {
 type entry struct {
 	codec.Envelope
 	record  backend.Record
+	stamp   *journal.Stamp
 	err     error
 	lastHop bool // it is due so soon that the worker holds it, and does not send it on
 	token   uint64
@@ -70,7 +72,7 @@ type entry struct {
 func (e *entry) requeued(r backend.Record) outgoing {
 	envelope := codec.Envelope{Identity: e.Identity, Requeues: e.Requeues + 1, Record: e.Record}
 	if e.err == nil {
-		envelope.Record = backend.AppendRecord(nil, r)
+		envelope.Record = journal.Encode(r, e.stamp)
 	}
 	return outgoing{Envelope: envelope, queue: e.record.Queue, due: r.At}
 }
@@ -83,6 +85,9 @@ func (e *entry) forwarded() outgoing {
 	}
 	next := outgoing{Envelope: e.Envelope, queue: e.record.Queue, due: e.record.At}
 	next.Hop++
+	if e.stamp != nil {
+		next.Record = journal.Encode(e.record, e.stamp)
+	}
 	return next
 }
 
@@ -96,7 +101,7 @@ func decodeEntries(queue string, body []byte) []*entry {
 	entries := make([]*entry, len(envelopes))
 	for i, envelope := range envelopes {
 		entries[i] = &entry{Envelope: envelope}
-		entries[i].record, entries[i].err = backend.DecodeRecord(queue, envelope.Record)
+		entries[i].record, entries[i].stamp, entries[i].err = journal.Decode(queue, envelope.Record)
 	}
 	return entries
 }

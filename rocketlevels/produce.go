@@ -41,7 +41,7 @@ func (b *rocketBackend) produce(ctx context.Context, topic string, shard int, me
 		tried = append(tried, mq.master)
 		switch {
 		case remoting.Is(err, remoting.NoPermission):
-			refusal = fmt.Errorf("%w credentials: the broker refused a message for %s: %w", backend.ErrInvalid, topic, err)
+			refusal = refusedMessage(topic, err)
 		case remoting.Is(err, remoting.NoTopic, remoting.NoQueue):
 			refusal = err
 			b.forgetRoute(topic)
@@ -51,6 +51,10 @@ func (b *rocketBackend) produce(ctx context.Context, topic string, shard int, me
 	}
 	// A fault may have stored the messages, so no later refusal may hide it.
 	return receipt{}, describe("send", cmp.Or(fault, ctx.Err(), refusal))
+}
+
+func refusedMessage(topic string, err error) error {
+	return fmt.Errorf("%w credentials: the broker refused a message for %s: %w", backend.ErrInvalid, topic, err)
 }
 
 // choose spreads the shards over a topic of any size. Only the shards of a broker that
@@ -99,7 +103,7 @@ func (b *rocketBackend) produceTo(ctx context.Context, mq messageQueue, messages
 	_ = retry.Outage.While(call, isBusy, func() error { // err says more than that time ran out
 		var conn *remoting.Conn
 		if conn, err = b.hosts.conn(call, mq.master); err == nil {
-			offset, err = conn.Send(call, b.prefix+"producers", mq.Queue, messages...)
+			offset, err = conn.Send(call, b.prefix+"producers", mq.Queue, b.withQueueName(mq.Topic, messages)...)
 		}
 		return err
 	})

@@ -70,7 +70,7 @@ func (a *assignment) readSome(ctx context.Context, offset int64, limit int, isNe
 			return pullResult{}, err
 		}
 	}
-	entries, now := a.ledger.add(a.cursor, messages, batch.Next, a.backend.planner.hold()), time.Now()
+	entries, now := a.ledger.add(a.cursor, messages, batch.Next, a.hold), time.Now()
 	a.accept(entries)
 	isDue := func(e *entry) bool { return !e.record.At.After(now) }
 	return pullResult{batch, len(entries) > 0 && !slices.ContainsFunc(entries, isDue)}, nil

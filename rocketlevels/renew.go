@@ -36,7 +36,7 @@ func (c *consumer) renewDead(ctx context.Context) {
 // on a broker that is being drained.
 func (b *rocketBackend) renewDeadLog(ctx context.Context, queue string, age time.Duration) error {
 	topic := b.topic(deadTopic, queue)
-	route, err := b.deadRoute(ctx, topic)
+	route, err := b.routeIfAny(ctx, topic)
 	if err != nil {
 		return err
 	}

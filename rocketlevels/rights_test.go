@@ -51,11 +51,11 @@ func documentedRights(t *testing.T) string {
 
 // distantFactory opens the suite's two namespaces with the documented rights. It
 // names them itself, so that the slow tool can run before the suite does.
-func (n *tenant) distantFactory(t *testing.T) conformance.Factory {
+func (n *tenant) distantFactory(t *testing.T, params ...string) conformance.Factory {
 	tarrytest.Must(t, n.proxy.Slow())
 	prepare := func() string {
 		url, _ := n.withRights(t, documentedRights(t))
-		return proxy.Distant(t, url)
+		return tarrytest.With(proxy.Distant(t, url), params...)
 	}
 	first, second := prepare(), prepare()
 	return func(ctx context.Context, config backend.Config) (backend.Backend, error) {
@@ -85,6 +85,10 @@ func TestRights(t *testing.T) {
 	t.Parallel()
 	n := newTenant(t)
 	t.Run("missing ones fail Run as it starts", n.testMissingRights)
+	t.Run("the documented ones serve the journal", func(t *testing.T) {
+		tarrytest.ConformIn(t, n.distantFactory(t, "journal=true"), tarrytest.JournalCases...)
+	})
+	t.Run("a producer with the journal must be able to read it", n.testJournalNeedsSub)
 	t.Run("a Put that was stored is not called invalid", n.testRefusalAfterAFault)
 }
 
@@ -103,6 +107,14 @@ func (n *tenant) testMissingRights(t *testing.T) {
 		if !errors.Is(err, tarry.ErrInvalid) {
 			t.Errorf("without %s: got %v, want ErrInvalid", name, err)
 		}
+	}
+}
+
+func (n *tenant) testJournalNeedsSub(t *testing.T) {
+	url, _ := n.withRights(t, `mqadmin createAcl -b "$BROKER" -s "User:$APP" -r "Topic:$NS-*" -a Pub -d Allow`)
+	_, err := tarrytest.Open(t, tarrytest.With(url, "journal=true")).Schedule(t.Context(), tarry.Task{ID: "id"})
+	if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "needs Sub") {
+		t.Errorf("got %v, want an ErrInvalid that names the right", err)
 	}
 }
 

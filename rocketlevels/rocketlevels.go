@@ -9,16 +9,17 @@
 //
 //	rocketmq://access-key:secret-key@nameserver:9876,nameserver2:9876
 //
-// levels, precise, timers, retention and tls_unverified are those of [Config].
+// journal, levels, precise, timers, retention and tls_unverified are those of [Config].
 //
 // # Guarantees
 //
 // Durable, with a Retention and MaxHandlerTime that follow from retention.
+// With the journal, Cancel and Replace.
 //
 // # Limits
 //
-// A message cannot be taken back, so there is no Cancel or Replace. Hops need a
-// worker.
+// A message cannot be taken back. So a cancelled task stays until its next hop, and
+// Cancel cannot tell whether there was one. Hops need a worker.
 package rocketlevels
 
 import (
@@ -29,11 +30,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/hedge"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
@@ -53,6 +56,11 @@ type Config struct {
 	// stop an impostor.
 	TLSUnverified bool
 
+	// Journal gives the backend Cancel and Replace, through one more topic for each
+	// queue. It concerns the tasks that this backend schedules. Any worker of this
+	// release or later follows the journal for those.
+	Journal bool
+
 	// Levels is the broker's messageDelayLevel, if it is not the default. A wrong
 	// table can make tasks late, but never early.
 	Levels []time.Duration
@@ -69,6 +77,8 @@ type Config struct {
 	// Retention is the broker's fileReservedTime. The default is 48 hours, as in
 	// the broker.conf that it ships with.
 	Retention time.Duration
+
+	horizon time.Duration // the journal's, where a test shortens it
 }
 
 func (c Config) resolve() (Config, error) {
@@ -104,6 +114,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	}
 	b := &rocketBackend{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", hosts: newHosts(dialer)}
 	b.routes.byTopic, b.deadLogs.byQueue = map[string]*cachedRoute{}, map[string]*cachedLog{}
+	b.journal = journal.New(journal.Config{Log: &journalTopics{backend: b}, Logger: config.Logger, Retention: config.Retention, Horizon: config.horizon})
 	b.nameServers = &nameServers{hosts: b.hosts, addresses: hedge.NewHosts(config.NameServers, 0)}
 	// Any answer from a name server will do. Brokers are met topic by topic. The topic
 	// is the namespace's own, since RocketMQ's proxy checks the right to ask.
@@ -124,22 +135,30 @@ type rocketBackend struct {
 	nameServers *nameServers
 	routes      routes
 	deadLogs    deadLogs
+	queueNames  sync.Map // by topic, those that were changed to fit it
+	journal     *journal.Journal
 }
 
 func (b *rocketBackend) Close() error {
+	b.journal.Close()
 	b.hosts.close()
 	b.deadLogs.close()
 	return nil
 }
 
 // The kinds of name that a queue has on the broker.
-const tasksTopic, deadTopic, workersGroup = "tasks", "dead", "workers"
+const tasksTopic, deadTopic, journalTopic, workersGroup = "tasks", "dead", "journal", "workers"
 
 // retryPrefix begins the topic that the broker makes for each group.
 const retryPrefix = "%RETRY%"
 
 func (b *rocketBackend) topic(kind, queue string) string {
-	return b.prefix + kind + "-" + names.Fit(queue, "_-", names.MaxLen)
+	fitted := fitQueue(queue)
+	topic := b.prefix + kind + "-" + fitted
+	if fitted != queue && (kind == tasksTopic || kind == deadTopic) {
+		b.queueNames.LoadOrStore(topic, queue)
+	}
+	return topic
 }
 
 // readersGroup is the consumer group of those who read dead tasks.
@@ -149,34 +168,41 @@ func (b *rocketBackend) readersGroup() string { return b.prefix + "readers" }
 // some, a sixth is for a handler and for upkeep, and the rest is how long workers may be away.
 func (b *rocketBackend) Info() backend.Info {
 	retention := b.config.Retention
-	return backend.Info{
-		Name:       "rocketlevels",
-		Lead:       b.planner.hold(),
-		Prefetches: true,
-		Capabilities: backend.Capabilities{
-			Durable: true, MaxHandlerTime: retention / 8, Retention: retention - b.planner.longest() - retention/6,
-		},
+	has := backend.Capabilities{Durable: true, MaxHandlerTime: retention / 8, Retention: retention - b.planner.longest() - retention/6}
+	if b.config.Journal {
+		has = b.journal.Offer(has)
 	}
+	return backend.Info{Name: "rocketlevels", Lead: b.planner.hold(), Prefetches: true, Capabilities: has}
 }
 
 // renewalAge is how old a message may grow before a worker writes it again.
 func (b *rocketBackend) renewalAge() time.Duration { return b.config.Retention / 24 }
 
 func (b *rocketBackend) Put(ctx context.Context, records []backend.Record) []error {
+	if b.config.Journal {
+		return b.journal.Put(ctx, records, b.store)
+	}
+	return b.store(ctx, records, make([]*journal.Stamp, len(records)))
+}
+
+func (b *rocketBackend) store(ctx context.Context, records []backend.Record, stamps []*journal.Stamp) []error {
 	tasks := make([]outgoing, len(records))
 	var first uint64
 	for i, r := range records {
 		if i%identityBlock == 0 {
 			first = rand.Uint64() >> 1 / identityBlock * identityBlock
 		}
-		envelope := codec.Envelope{Identity: first + uint64(i%identityBlock), Record: backend.AppendRecord(nil, r)}
+		envelope := codec.Envelope{Identity: first + uint64(i%identityBlock), Record: journal.Encode(r, stamps[i])}
 		tasks[i] = outgoing{Envelope: envelope, queue: r.Queue, due: r.At, fresh: true}
 	}
 	return b.send(ctx, tasks)
 }
 
-func (b *rocketBackend) Cancel(context.Context, string, string) error {
-	return fmt.Errorf("%w: rocketlevels cannot cancel", backend.ErrUnsupported)
+func (b *rocketBackend) Cancel(ctx context.Context, queue, id string) error {
+	if !b.config.Journal {
+		return fmt.Errorf("%w: rocketlevels can cancel only with journal=true", backend.ErrUnsupported)
+	}
+	return b.journal.Cancel(ctx, queue, id)
 }
 
 func describe(doing string, err error) error {

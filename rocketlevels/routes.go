@@ -1,6 +1,7 @@
 package rocketlevels
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -210,6 +211,11 @@ func (b *rocketBackend) ensureTopic(ctx context.Context, topic string) ([]remoti
 	if _, err := b.produce(ctx, topic, 0, emptyMessage(nil)); err != nil {
 		return nil, err
 	}
+	return b.awaitRoute(ctx, topic)
+}
+
+// awaitRoute is for a topic that a message may just have created.
+func (b *rocketBackend) awaitRoute(ctx context.Context, topic string) ([]remoting.BrokerRoute, error) {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	for failures := 1; ; failures++ {
@@ -220,4 +226,16 @@ func (b *rocketBackend) ensureTopic(ctx context.Context, topic string) ([]remoti
 			return nil, describe("wait for the name server to learn of "+topic, err)
 		}
 	}
+}
+
+// routeIfAny returns none only if there are brokers, and none of them has the topic.
+func (b *rocketBackend) routeIfAny(ctx context.Context, topic string) ([]remoting.BrokerRoute, error) {
+	route, err := b.nameServers.route(ctx, topic)
+	if err != nil || len(route) > 0 {
+		return route, err
+	}
+	if brokers, err := b.nameServers.brokers(ctx); err != nil || len(brokers) == 0 {
+		return nil, cmp.Or(err, errNoBroker)
+	}
+	return nil, nil
 }

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
@@ -56,6 +58,26 @@ func (b *rocketBackend) peek(ctx context.Context, group string, mq messageQueue,
 	}
 	batch, err := conn.Pull(ctx, remoting.Pull{Group: group, Queue: mq.Queue, Offset: offset, Limit: 1})
 	return batch, b.explainRefusal(group, err)
+}
+
+// indexPace paces the looks for a message that a broker has stored. The first few follow each
+// other at once, since the shortest sleep would be longer than the wait.
+var indexPace = retry.Backoff{First: time.Millisecond, Limit: 100 * time.Millisecond}
+
+// awaitIndexed waits until a message can be pulled. A broker answers a send before that.
+func (b *rocketBackend) awaitIndexed(ctx context.Context, mq messageQueue, offset int64) error {
+	const eagerLooks = 4
+	for looks := 1; ; looks++ {
+		batch, err := b.peek(ctx, b.readersGroup(), mq, offset)
+		if err != nil || batch.End > offset {
+			return err
+		}
+		if looks > eagerLooks {
+			if err := indexPace.Wait(ctx, looks-eagerLooks); err != nil {
+				return err
+			}
+		}
+	}
 }
 
 func (b *rocketBackend) connTo(ctx context.Context, mq messageQueue) (*remoting.Conn, error) {

@@ -52,7 +52,11 @@ func (b *rocketBackend) send(ctx context.Context, tasks []outgoing) []error {
 	now := time.Now()
 	return batch.Split(tasks,
 		func(task outgoing) destination {
-			return destination{task.queue, shardOf(task.Envelope), b.planner.next(task.due.Sub(now), task.fresh)}
+			remaining := task.due.Sub(now)
+			if codec.IsStamped(task.Record) {
+				remaining = b.planner.ladder.Cap(remaining, b.journal.Horizon)
+			}
+			return destination{task.queue, shardOf(task.Envelope), b.planner.next(remaining, task.fresh)}
 		},
 		func(to destination, group []outgoing) (errs []error) {
 			for some := range bySize(group, messageBytes, func(task outgoing) int { return len(task.Record) }) {

@@ -15,7 +15,7 @@ import (
 func init() {
 	backend.Register(backend.Driver{
 		Schemes: []string{"rocketmq"},
-		Params:  []string{"levels", "precise", "timers", "retention", "tls_unverified"},
+		Params:  []string{"journal", "levels", "precise", "timers", "retention", "tls_unverified"},
 		Open:    open,
 	})
 }
@@ -29,12 +29,13 @@ func open(ctx context.Context, src backend.Source) (backend.Backend, error) {
 		return nil, fmt.Errorf("%w URL: %w", backend.ErrInvalid, err)
 	}
 	c := Config{Config: src.Config, NameServers: cluster.Hosts, AccessKey: cluster.User, SecretKey: cluster.Password}
-	var errs [5]error
+	var errs [6]error
 	c.Levels, errs[0] = parseLevels(src.Params["levels"])
 	c.Precise, errs[1] = src.Params.Bool("precise")
 	c.Timers, errs[2] = src.Params.Bool("timers")
 	c.Retention, errs[3] = src.Params.Duration("retention")
 	c.TLSUnverified, errs[4] = src.Params.Bool("tls_unverified")
+	c.Journal, errs[5] = src.Params.Bool("journal")
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, err
 	}

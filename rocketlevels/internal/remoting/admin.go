@@ -3,6 +3,7 @@ package remoting
 import (
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 )
 
@@ -19,13 +20,33 @@ func (c *Conn) Settings(ctx context.Context, names ...string) (map[string]string
 	return settings, err
 }
 
-// Version returns a broker's, as in 5.3.3.
-func (c *Conn) Version(ctx context.Context) (string, error) {
+func (c *Conn) runtimeInfo(ctx context.Context) (map[string]string, error) {
 	var info struct {
 		Table map[string]string `json:"table"`
 	}
 	err := c.callJSON(ctx, getRuntimeInfo, fields{}, &info)
-	return strings.ReplaceAll(strings.TrimPrefix(info.Table["brokerVersionDesc"], "V"), "_", "."), err
+	return info.Table, err
+}
+
+// Version returns a broker's, as in 5.3.3.
+func (c *Conn) Version(ctx context.Context) (string, error) {
+	info, err := c.runtimeInfo(ctx)
+	return strings.ReplaceAll(strings.TrimPrefix(info["brokerVersionDesc"], "V"), "_", "."), err
+}
+
+// LevelsTopic is where a broker keeps delayed messages, with a queue for each level.
+const LevelsTopic = "SCHEDULE_TOPIC_XXXX"
+
+// Released returns, for each of the first levels, the offset in its queue before which the
+// broker has released every message.
+func (c *Conn) Released(ctx context.Context, levels int) ([]int64, error) {
+	info, err := c.runtimeInfo(ctx)
+	offsets := make([]int64, levels)
+	for i := range offsets {
+		released, _, _ := strings.Cut(info["scheduleMessageOffset_"+strconv.Itoa(i+1)], ",")
+		offsets[i], _ = strconv.ParseInt(released, 10, 64) // a level that has released none has no line
+	}
+	return offsets, err
 }
 
 // RequestGroup asks a broker for a consumer group. A broker that creates groups as
