@@ -75,7 +75,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		a.addQueueFlag(cmd)
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.ddlCommand(), a.conformCommand(), a.benchCommand())
+	root.AddCommand(a.moveCommand(), a.ddlCommand(), a.conformCommand(), a.benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

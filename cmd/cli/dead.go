@@ -17,17 +17,14 @@ func (a *app) deadCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "dead",
 		Short:   "List, revive or discard dead tasks",
-		Example: "  tarry dead -q close\n  tarry dead revive -q close order-42\n  tarry dead discard -q close --all",
+		Long:    "List the dead tasks of every queue, or of one. revive and discard act on one queue.",
+		Example: "  tarry dead\n  tarry dead revive -q close order-42\n  tarry dead discard -q close --all",
 		Args:    noArguments,
-		RunE: a.withExisting(keepsDead, func(ctx context.Context, s tarry.Scheduler, _ []string) error {
-			tasks := a.newListing("ID", "KEY", "DIED", "ATTEMPT", "REASON")
-			more, err := eachListed(int(limit), a.deadPages(ctx, s), func(t tarry.DeadTask) error {
-				return addRow(tasks, deadView(t, "dead"), t.ID, t.Key, stamp(t.DiedAt), strconv.Itoa(t.Attempt), excerpt(t.Reason))
-			})
-			return a.endListing(ctx, s, tasks, "dead tasks", more, err)
+		RunE: a.acrossQueues(keepsDead, func(ctx context.Context, s tarry.Scheduler, queues []string) error {
+			return a.listDead(ctx, s, queues, int(limit))
 		}),
 	}
-	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
+	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list of each queue, or 0 for all")
 	cmd.AddCommand(
 		a.deadAction("revive", "revived", "Run dead tasks again, now and from attempt 1", tarry.Revive),
 		a.deadAction("discard", "discarded", "Delete dead tasks", tarry.Discard),
@@ -35,8 +32,32 @@ func (a *app) deadCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) deadPages(ctx context.Context, s tarry.Scheduler) func(tarry.Page) ([]tarry.DeadTask, string, error) {
-	return func(p tarry.Page) ([]tarry.DeadTask, string, error) { return tarry.ListDead(ctx, s, a.queue, p) }
+// listDead gives each queue the whole limit, so that one with many dead tasks hides no other.
+func (a *app) listDead(ctx context.Context, s tarry.Scheduler, queues []string, limit int) (err error) {
+	first := 0 // the queue's column is left out if it would say nothing new
+	if slices.Equal(queues, []string{a.queueName()}) {
+		first = 1
+	}
+	tasks, more := a.newListing([]string{"QUEUE", "ID", "KEY", "DIED", "ATTEMPT", "REASON"}[first:]...), false
+	for i := 0; err == nil && i < len(queues); i++ {
+		var cut bool
+		cut, err = eachListed(limit, deadPages(ctx, s, queues[i]), func(t tarry.DeadTask) error {
+			cells := []string{t.Queue, t.ID, t.Key, stamp(t.DiedAt), strconv.Itoa(t.Attempt), excerpt(t.Reason)}
+			return addRow(tasks, deadView(t, "dead"), cells[first:]...)
+		})
+		more = more || cut
+	}
+	if first == 0 && tasks.rows == 0 && err == nil {
+		if !a.json {
+			fmt.Fprintln(a.stderr, "The namespace has no dead tasks.")
+		}
+		return nil
+	}
+	return a.endListing(ctx, s, tasks, "dead tasks", more, err)
+}
+
+func deadPages(ctx context.Context, s tarry.Scheduler, queue string) func(tarry.Page) ([]tarry.DeadTask, string, error) {
+	return func(p tarry.Page) ([]tarry.DeadTask, string, error) { return tarry.ListDead(ctx, s, queue, p) }
 }
 
 func (a *app) deadAction(verb, done, short string, act func(context.Context, tarry.Scheduler, ...tarry.DeadTask) error) *cobra.Command {
@@ -88,7 +109,7 @@ func addResults(results *listing, tasks []tarry.DeadTask, done string, err error
 // chooseDead returns the keys of the tasks that have the names, or of all if there are none.
 func (a *app) chooseDead(ctx context.Context, s tarry.Scheduler, names []string, byKey bool) (chosen map[string]bool, errs []error) {
 	chosen, found := map[string]bool{}, map[string]bool{}
-	_, err := eachListed(0, a.deadPages(ctx, s), func(t tarry.DeadTask) error {
+	_, err := eachListed(0, deadPages(ctx, s, a.queue), func(t tarry.DeadTask) error {
 		name := t.ID
 		if byKey {
 			name = t.Key

@@ -72,23 +72,48 @@ func (a *app) openExisting(ctx context.Context, t target) (backend.Backend, tarr
 // a new one. A backend that is not able to serve it answers so, whatever the name.
 func (a *app) withExisting(able func(backend.Backend) bool, f func(ctx context.Context, s tarry.Scheduler, args []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		ctx := cmd.Context()
-		t, err := a.target(ctx)
-		if err != nil {
-			return err
-		}
-		b, s, err := a.openExisting(ctx, t)
-		if err != nil {
-			return err
-		}
-		if able(b) {
-			err = find(ctx, b, a.queueName())
-		}
-		if err == nil {
-			err = f(ctx, s, args)
-		}
-		return errors.Join(err, s.Close())
+		return a.useExisting(cmd.Context(), able, a.queueName(), func(_ backend.Backend, s tarry.Scheduler) error { return f(cmd.Context(), s, args) })
 	}
+}
+
+// acrossQueues is withExisting for a command that covers every queue unless one is named.
+// If the backend cannot name them all, the command covers the others and then fails.
+func (a *app) acrossQueues(able func(backend.Backend) bool, f func(ctx context.Context, s tarry.Scheduler, queues []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, _ []string) error {
+		ctx := cmd.Context()
+		return a.useExisting(ctx, able, a.queue, func(b backend.Backend, s tarry.Scheduler) (err error) {
+			var queues []string
+			if a.queue == "" && canCount(b) {
+				queues, err = tarry.Queues(ctx, s)
+			}
+			switch {
+			case len(queues) == 0 && err != nil:
+				return err
+			case len(queues) == 0:
+				queues = []string{a.queueName()}
+			}
+			return errors.Join(f(ctx, s, queues), err)
+		})
+	}
+}
+
+// useExisting looks only for the namespace if queue is "".
+func (a *app) useExisting(ctx context.Context, able func(backend.Backend) bool, queue string, f func(backend.Backend, tarry.Scheduler) error) error {
+	t, err := a.target(ctx)
+	if err != nil {
+		return err
+	}
+	b, s, err := a.openExisting(ctx, t)
+	if err != nil {
+		return err
+	}
+	if able(b) {
+		err = find(ctx, b, queue)
+	}
+	if err == nil {
+		err = f(b, s)
+	}
+	return errors.Join(err, s.Close())
 }
 
 func canCancel(b backend.Backend) bool { return b.Info().Capabilities.Cancel }
@@ -96,6 +121,16 @@ func canCancel(b backend.Backend) bool { return b.Info().Capabilities.Cancel }
 func canInspect(b backend.Backend) bool {
 	_, ok := backend.Optional[backend.Inspector](b)
 	return ok
+}
+
+func canList(b backend.Backend) bool {
+	_, ok := backend.Optional[backend.Lister](b)
+	return ok
+}
+
+func canCount(b backend.Backend) bool {
+	_, ok := backend.Optional[backend.Counter](b)
+	return ok || canInspect(b)
 }
 
 func keepsDead(b backend.Backend) bool {

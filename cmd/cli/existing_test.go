@@ -37,7 +37,7 @@ func TestAMistypedFileIsNotCreated(t *testing.T) {
 func TestAMistypedNameIsNotCreatedOnAServer(t *testing.T) {
 	for server, commands := range map[string][]string{
 		"postgres": lookingCommands, "mysql": lookingCommands, "mysql8": lookingCommands,
-		"rabbitmq": deadCommands, "rocketmq": deadCommands, "kafka": append([]string{"cancel order-42"}, deadCommands...),
+		"rabbitmq": append([]string{"stats"}, deadCommands...), "rocketmq": append([]string{"stats"}, deadCommands...), "kafka": lookingCommands,
 	} {
 		t.Run(server, func(t *testing.T) {
 			t.Parallel()
@@ -50,7 +50,9 @@ func TestAMistypedNameIsNotCreatedOnAServer(t *testing.T) {
 			if canInspect(openToLook(t, url)) {
 				return
 			}
-			expect(t, exitUnsupported, "cannot inspect", "stats", "-u", url)
+			if !canList(openToLook(t, url)) {
+				expect(t, exitUnsupported, "cannot inspect", "ls", "-u", url)
+			}
 			expect(t, 0, "", "schedule", "-u", url, "-q", "close", "--in", "1h")
 			tarrytest.Eventually(t, "the queue", func() bool { return tarryCommand(t.Context(), "dead", "-u", url, "-q", "close").code == 0 })
 			expectMissing(t, commands, "no such queue", "-u", url, "-q", "typo")

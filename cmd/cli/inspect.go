@@ -60,7 +60,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:     "ls [ID...]",
 		Short:   "List pending tasks, soonest first, or show some by ID",
 		Example: "  tarry ls -q close\n  tarry ls -q close --json order-42",
-		RunE: a.withExisting(canInspect, func(ctx context.Context, s tarry.Scheduler, ids []string) error {
+		RunE: a.withExisting(canList, func(ctx context.Context, s tarry.Scheduler, ids []string) error {
 			tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD")
 			show := func(t tarry.StoredTask) error {
 				view := storedView(t)
@@ -83,41 +83,4 @@ func (a *app) lsCommand() *cobra.Command {
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
 	return cmd
-}
-
-func (a *app) statsCommand() *cobra.Command {
-	return &cobra.Command{
-		Use:     "stats",
-		Short:   "Count the tasks of every queue, or of one",
-		Example: "  tarry stats\n  tarry stats -q close --json",
-		Args:    noArguments,
-		RunE: a.withExisting(canInspect, func(ctx context.Context, s tarry.Scheduler, _ []string) (err error) {
-			var queues []string
-			if a.queue == "" {
-				if queues, err = tarry.Queues(ctx, s); err != nil {
-					return err
-				}
-			}
-			if len(queues) == 0 {
-				queues = []string{a.queueName()}
-			}
-			counts := a.newListing("QUEUE", "PENDING", "OVERDUE", "OLDEST OVERDUE", "RUNNING", "DEAD")
-			empty := true
-			for i := 0; err == nil && i < len(queues); i++ {
-				row := struct {
-					Queue string `json:"queue"`
-					tarry.QueueStats
-				}{Queue: queues[i]}
-				if row.QueueStats, err = tarry.Stats(ctx, s, row.Queue); err == nil {
-					empty = empty && row.QueueStats == tarry.QueueStats{}
-					err = addRow(counts, row, row.Queue, strconv.Itoa(row.Pending), strconv.Itoa(row.Overdue),
-						row.OldestOverdue.Round(time.Millisecond).String(), strconv.Itoa(row.Running), strconv.Itoa(row.Dead))
-				}
-			}
-			if err = errors.Join(err, counts.flush()); err == nil && empty {
-				a.noteEmptyQueue(ctx, s)
-			}
-			return err
-		}),
-	}
 }
