@@ -53,6 +53,8 @@ func run(t *testing.T, config faults.Config) {
 	}
 }
 
+func withJournal(url string) string { return tarrytest.With(url, "journal=true") }
+
 func TestSQLite(t *testing.T) {
 	t.Parallel()
 	run(t, faults.Config{URL: "sqlite:" + filepath.Join(t.TempDir(), "tasks.db"), CountsCrashes: true})

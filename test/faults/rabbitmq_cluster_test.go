@@ -50,6 +50,7 @@ func TestRabbitMQCluster(t *testing.T) {
 	t.Run("FrozenFollower", func(t *testing.T) { c.frozenFollower(t, isolated(t)) })
 	t.Run("Deploys", func(t *testing.T) { c.deploys(t, isolated(t)) })
 	t.Run("Storm", func(t *testing.T) { c.storm(t, faults.Config{URL: isolated(t), CountsCrashes: true}) })
+	t.Run("Journal", func(t *testing.T) { c.storm(t, faults.Config{URL: withJournal(isolated(t)), CountsCrashes: true}) })
 }
 
 func classicQueuesFailDoctor(t *testing.T, url string) {

@@ -6,15 +6,22 @@ import (
 	"github.com/tarry-go/tarry/conformance/faults"
 )
 
-func TestRocketMQ(t *testing.T) {
+func TestRocketMQ(t *testing.T) { strikeRocketMQ(t, func(url string) string { return url }) }
+
+func TestRocketMQJournal(t *testing.T) { strikeRocketMQ(t, withJournal) }
+
+func strikeRocketMQ(t *testing.T, configure func(url string) string) {
 	t.Parallel()
 	s := startServer(t, "rocketmq")
-	run(t, faults.Config{URL: s.vars["ROCKETMQ"], Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
+	run(t, faults.Config{URL: configure(s.vars["ROCKETMQ"]), Faults: s.faults("rocketmq", s.advertisedProxy(s.vars["ROCKETMQ_BROKER"]))})
 }
 
 func TestRocketMQCluster(t *testing.T) {
 	c := startRocketCluster(t)
 	t.Run("Storm", func(t *testing.T) { c.storm(t, faults.Config{URL: c.namespace(t), Faults: c.soakFaults()}) })
+	t.Run("Journal", func(t *testing.T) {
+		c.storm(t, faults.Config{URL: withJournal(c.namespace(t)), Faults: c.soakFaults()})
+	})
 	t.Run("Deploys", func(t *testing.T) { c.deploys(t, c.namespace(t)) })
 	if *soak > 0 {
 		return
