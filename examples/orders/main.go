@@ -2,7 +2,13 @@
 //
 //	go run ./examples/orders
 //
-// With -url, the same code runs on any backend.
+// With -url, the same code runs on any backend. RabbitMQ and RocketMQ cancel and
+// replace only with their journal:
+//
+//	go run ./examples/orders -url 'amqp://localhost?journal=true'
+//
+// That costs each call one more write. Without it the shop is still right, but
+// the tasks of paid and extended orders run, and find nothing to do.
 package main
 
 import (
@@ -54,6 +60,9 @@ func run(ctx context.Context, backendURL string, out io.Writer) error {
 		return err
 	}
 	defer scheduler.Close()
+	if !scheduler.Capabilities().Cancel {
+		fmt.Fprintln(out, "This backend cannot cancel. On RabbitMQ or RocketMQ, add journal=true to the URL.")
+	}
 	shop, err := openShop(ctx, scheduler)
 	if err != nil {
 		return err
