@@ -112,9 +112,12 @@ func (n *tenant) testMissingRights(t *testing.T) {
 
 func (n *tenant) testJournalNeedsSub(t *testing.T) {
 	url, _ := n.withRights(t, `mqadmin createAcl -b "$BROKER" -s "User:$APP" -r "Topic:$NS-*" -a Pub -d Allow`)
-	_, err := tarrytest.Open(t, tarrytest.With(url, "journal=true")).Schedule(t.Context(), tarry.Task{ID: "id"})
-	if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "needs Sub") {
-		t.Errorf("got %v, want an ErrInvalid that names the right", err)
+	s := tarrytest.Open(t, tarrytest.With(url, "journal=true"))
+	_, scheduleErr := s.Schedule(t.Context(), tarry.Task{ID: "id"})
+	for _, err := range []error{scheduleErr, s.Cancel(t.Context(), "", "id")} {
+		if !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), "needs Sub") {
+			t.Errorf("got %v, want an ErrInvalid that names the right", err)
+		}
 	}
 }
 

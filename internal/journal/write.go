@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,8 +24,18 @@ const maxEntryMarks = 1000
 type writer struct {
 	*Journal
 	queue          string
-	prepared       atomic.Bool
 	cancels, voids *batch.Queue[request]
+	cancelling     atomic.Pointer[flight]
+
+	mu       sync.Mutex
+	prepared bool
+	owed     map[codec.Mark]struct{} // of tasks that may be stored with no mark
+}
+
+// A flight is the cancels of one append.
+type flight struct {
+	keys   map[codec.Key]bool
+	landed chan struct{}
 }
 
 type request struct {
@@ -37,9 +49,9 @@ func (j *Journal) writerOf(queue string) *writer {
 	defer j.mu.Unlock()
 	w := j.writers[queue]
 	if w == nil {
-		w = &writer{Journal: j, queue: queue}
+		w = &writer{Journal: j, queue: queue, owed: map[codec.Mark]struct{}{}}
 		cut := func(waiting []request) int { return min(len(waiting), maxEntryMarks) }
-		w.cancels = batch.New(cut, func(reqs []request) { w.flush(reqs, false) })
+		w.cancels = batch.New(cut, w.flushCancels)
 		w.voids = batch.New(cut, func(reqs []request) { w.flush(reqs, true) })
 		j.writers[queue] = w
 	}
@@ -59,7 +71,11 @@ func (j *Journal) Put(ctx context.Context, records []backend.Record, store Store
 }
 
 func (w *writer) put(ctx context.Context, records []backend.Record, store Store) []error {
-	if err := w.prepare(ctx); err != nil {
+	err := w.awaitCancels(ctx, records)
+	if err == nil {
+		err = w.prepare(ctx)
+	}
+	if err != nil {
 		return backend.FailAll(len(records), err)
 	}
 	stamps, now := make([]*Stamp, len(records)), time.Now()
@@ -74,20 +90,66 @@ func (w *writer) put(ctx context.Context, records []backend.Record, store Store)
 		}
 	}
 	batch.SendSome(stamps, errs, unmarked, func(some []*Stamp) []error { return backend.FailAll(len(some), w.mark(ctx, some)) })
+	if w.owe(stamps, errs) {
+		ctx, cancel := retry.Linger(ctx)
+		defer cancel()
+		_ = w.prepare(ctx) // or else the next write will
+	}
 	return errs
 }
 
-// prepare writes once before any task, so that a journal which the broker refuses is an
-// ErrInvalid with nothing stored. It also makes the journal older than its tasks.
-func (w *writer) prepare(ctx context.Context) error {
-	if w.prepared.Load() {
+// awaitCancels keeps a cancel whose caller has given up from landing after a new task's mark.
+func (w *writer) awaitCancels(ctx context.Context, records []backend.Record) error {
+	f := w.cancelling.Load()
+	if f == nil || !slices.ContainsFunc(records, func(r backend.Record) bool { return f.keys[keyOf(r.ID)] }) {
 		return nil
 	}
-	err := w.Log.Append(ctx, w.queue, EmptyEntry())
-	if err == nil {
-		w.prepared.Store(true)
+	select {
+	case <-f.landed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return err
+}
+
+// owe notes the tasks whose outcome is unknown, and reports whether there were any. Each
+// needs a void mark, or no later Schedule or Cancel would reach it.
+func (w *writer) owe(stamps []*Stamp, errs []error) (owes bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for i, s := range stamps {
+		if errs[i] != nil && !errors.Is(errs[i], backend.ErrInvalid) && s.lacksMark() {
+			w.owed[s.mark()], owes = struct{}{}, true
+		}
+	}
+	return owes
+}
+
+// prepare appends the void marks that are owed. The first time it appends even none, so
+// that a journal which the broker refuses is an ErrInvalid with nothing done. That also
+// makes the journal older than its tasks.
+func (w *writer) prepare(ctx context.Context) error {
+	w.mu.Lock()
+	prepared, owed := w.prepared, slices.Collect(maps.Keys(w.owed))
+	w.mu.Unlock()
+	if prepared && len(owed) == 0 {
+		return nil
+	}
+	if err := w.appendVoids(ctx, owed); err != nil {
+		return err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.prepared = true
+	for _, mark := range owed {
+		delete(w.owed, mark)
+	}
+	return nil
+}
+
+// appendVoids writes marks that take the place of their tasks' own, and supersede nothing.
+func (w *writer) appendVoids(ctx context.Context, marks []codec.Mark) error {
+	return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(codec.JournalEntry{WrittenAt: time.Now(), Void: true, Marks: marks}))
 }
 
 // mark outlasts its caller for a moment, since a task with no mark cannot be cancelled.
@@ -130,12 +192,26 @@ func submit(ctx context.Context, to *batch.Queue[request], mark codec.Mark) erro
 	}
 }
 
+func (w *writer) flushCancels(reqs []request) {
+	f := &flight{keys: make(map[codec.Key]bool, len(reqs)), landed: make(chan struct{})}
+	for _, req := range reqs {
+		f.keys[req.mark.Key] = true
+	}
+	w.cancelling.Store(f)
+	defer w.cancelling.Store(nil)
+	defer close(f.landed)
+	w.flush(reqs, false)
+}
+
 // flush sends no mark whose caller has given up. That caller may have scheduled the ID
 // again, and a late cancel would drop the new task.
 func (w *writer) flush(reqs []request, void bool) {
 	ctx, cancel := context.WithTimeout(w.life, retry.CallTimeout)
 	defer cancel()
 	err := repeat(ctx, func() error {
+		if err := w.prepare(ctx); err != nil {
+			return err
+		}
 		reqs = slices.DeleteFunc(reqs, func(req request) bool { return req.abandoned() })
 		if len(reqs) == 0 {
 			return nil
