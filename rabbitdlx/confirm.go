@@ -10,6 +10,8 @@ import (
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry/internal/journal"
 )
 
 var (
@@ -98,7 +100,7 @@ func (t topology) planHop(m outgoing) (exchange, key string, routes [3]route) {
 	routes[1] = route{queue: m.queue, delay: m.delay}
 	remaining := time.Until(m.due)
 	if m.stamped {
-		remaining = rungs.Cap(remaining, t.horizon)
+		remaining = rungs.Cap(remaining, journal.LongestHop(m.Body, t.horizon))
 	}
 	rung, distant := rungs.Next(remaining)
 	switch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
 
@@ -54,7 +55,7 @@ func (b *rocketBackend) send(ctx context.Context, tasks []outgoing) []error {
 		func(task outgoing) destination {
 			remaining := task.due.Sub(now)
 			if codec.IsStamped(task.Record) {
-				remaining = b.planner.ladder.Cap(remaining, b.journal.Horizon)
+				remaining = b.planner.ladder.Cap(remaining, journal.LongestHop(task.Record, b.journal.Horizon))
 			}
 			return destination{task.queue, shardOf(task.Envelope), b.planner.next(remaining, task.fresh)}
 		},

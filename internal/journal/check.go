@@ -17,6 +17,8 @@ const (
 	// checkWait bounds a check that only saves work, since the task is checked again
 	// before it starts.
 	checkWait = 3 * time.Second
+	// failureWait is shorter, as other outcomes wait behind it, even at a shutdown.
+	failureWait = time.Second
 	// clockSlack is how much older than its journal a task may seem, with no warning.
 	clockSlack = time.Second
 )
@@ -65,10 +67,22 @@ func (r *Reader) isOlderThanJournal(s *Stamp) bool {
 }
 
 // CheckHops is Check for tasks that are about to be sent on. It does not hold them up for long.
+// It gives a void mark to any that has lost its own, so that later writes reach it.
 func (r *Reader) CheckHops(ctx context.Context, stamps []*Stamp) {
 	ctx, cancel := context.WithTimeout(ctx, checkWait)
 	defer cancel()
-	_ = r.Check(ctx, stamps, time.Time{}) // they go on as they are
+	if r.Check(ctx, stamps, time.Time{}) != nil {
+		return // they go on as they are
+	}
+	var missing []codec.Mark
+	for _, s := range stamps {
+		if s != nil && s.stored.State == codec.Missing {
+			missing = append(missing, s.mark())
+		}
+	}
+	if len(missing) > 0 {
+		_ = r.writerOf(r.queue).appendVoids(ctx, missing) // or else the next hop will
+	}
 }
 
 // CheckFailures returns the outcomes to record. A retry or a death of a task that has been
@@ -83,7 +97,7 @@ func (r *Reader) CheckFailures(ctx context.Context, outcomes []backend.Outcome, 
 	if !slices.ContainsFunc(stamps, func(s *Stamp) bool { return s != nil }) {
 		return outcomes
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkWait)
+	ctx, cancel := context.WithTimeout(ctx, failureWait)
 	defer cancel()
 	_ = r.Check(ctx, stamps, time.Now()) // in doubt, a failure is recorded
 	outcomes = slices.Clone(outcomes)
@@ -144,7 +158,6 @@ func (r *Reader) verify(ctx context.Context, s Stamp, cutoff time.Time) (stands 
 	if err != nil || !s.lacksMark() {
 		return !s.superseded, err
 	}
-	// A void mark takes the place of the task's own, and supersedes nothing.
 	if err := submit(ctx, r.writerOf(r.queue).voids, s.mark()); !errors.Is(err, backend.ErrInvalid) {
 		return true, err
 	}

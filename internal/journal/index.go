@@ -109,6 +109,9 @@ func (x *index) supersedes(m codec.Mark, position int64) bool {
 // The index goes back to the stamp's Since, and has been read to its end at readAt.
 func (x *index) judge(s *Stamp, readAt time.Time) {
 	stored := &s.stored
+	if x.next == 0 {
+		return // there is no journal, or its server is away
+	}
 	if stored.State == codec.Found && stored.Log != x.log {
 		stored.State = codec.Missing // positions in another journal mean nothing here
 	}

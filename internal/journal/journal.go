@@ -47,7 +47,7 @@ type Cursor interface {
 	ReadToEnd(ctx context.Context, visit func(Entry)) error
 
 	// Follow keeps near the end, at little cost to the broker. It returns once it has
-	// received from interrupt, and may return sooner.
+	// received from interrupt, and otherwise within a minute.
 	Follow(ctx context.Context, interrupt <-chan struct{}, visit func(Entry)) error
 
 	Close()
@@ -103,7 +103,9 @@ func New(config Config) *Journal {
 
 // margin is how much further back a worker reads than it should need to. That allows for
 // clocks that differ, and shows it the first of an entry's copies.
-func (j *Journal) margin() time.Duration { return j.Horizon / 12 }
+func (j *Journal) margin() time.Duration { return marginOf(j.Horizon) }
+
+func marginOf(horizon time.Duration) time.Duration { return horizon / 12 }
 
 // Offer adds the journal's promises to a backend's own.
 func (j *Journal) Offer(c backend.Capabilities) backend.Capabilities {

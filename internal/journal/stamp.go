@@ -68,3 +68,15 @@ func Decode(queue string, data []byte) (backend.Record, *Stamp, error) {
 	}
 	return r, &Stamp{stored: stamp, key: keyOf(r.ID)}, nil
 }
+
+// LongestHop returns how long the next hop of a stamped task may be, as Encode has made it.
+// One that could not be checked comes back before workers forget the marks that it needs,
+// and after that at doubling intervals.
+func LongestHop(task []byte, horizon time.Duration) time.Duration {
+	stamp, _, err := codec.CutStamp(task)
+	age := time.Since(stamp.Since)
+	if err != nil || age < marginOf(horizon)/2 {
+		return horizon
+	}
+	return min(max((age-horizon).Abs(), marginOf(horizon)/10), horizon)
+}
