@@ -148,12 +148,14 @@ func (c *streamCursor) receive(m amqp.Delivery, open bool, visit func(journal.En
 
 func (c *streamCursor) Follow(ctx context.Context, interrupt <-chan struct{}, visit func(journal.Entry)) error {
 	return c.use(ctx, func() error {
-		for {
+		for enough := time.After(time.Minute); ; {
 			select {
 			case m, open := <-c.deliveries:
 				if err := c.receive(m, open, visit); err != nil {
 					return err
 				}
+			case <-enough:
+				return nil
 			case <-interrupt:
 				return nil
 			case <-ctx.Done():

@@ -17,6 +17,9 @@ import (
 // busy worker the wait.
 const staleAfter, refreshAfter = 250 * time.Millisecond, 100 * time.Millisecond
 
+// slowLoad is how long a worker's start may wait for the journal before it says so.
+const slowLoad = 5 * time.Second
+
 // A Reader follows one queue's journal for one worker. It begins when a task first needs
 // it, so a queue with no journal pays nothing. It is safe for concurrent use.
 type Reader struct {
@@ -42,8 +45,10 @@ type Reader struct {
 	began, ended time.Time
 	// A read to the end is wanted that begins after this.
 	wantedAfter time.Time
-	// A task has lately needed the marks from oldest on. They are kept until oldestUntil.
-	oldest, oldestUntil time.Time
+
+	needs     needs
+	rewinding bool
+	rewound   *replay // one that is ready to take the place of cursor and index
 }
 
 // NewReader returns a reader that has not begun.
@@ -59,14 +64,27 @@ func (r *Reader) Close() {
 	r.end()
 	r.mu.Unlock()
 	r.running.Wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.rewound != nil {
+		r.rewound.cursor.Close()
+	}
+	r.index, r.rewound = nil, nil
 }
 
 // Load reads a horizon of marks, so that a new worker takes no task which would wait for
 // that. It gives up at a fault, and returns only a refusal.
 func (r *Reader) Load(ctx context.Context) error {
+	began := time.Now()
+	slow := time.AfterFunc(slowLoad, func() { r.logger.Info("tarry: still reading the journal; this worker takes no task until it has") })
+	defer func() {
+		if !slow.Stop() {
+			r.logger.Info("tarry: stopped waiting for the journal", "after", time.Since(began).Round(time.Second))
+		}
+	}()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.want(time.Now())
+	r.want(began)
 	if err := r.waitForChange(ctx); err != nil || errors.Is(r.fault, backend.ErrInvalid) {
 		return errors.Join(err, r.fault)
 	}
@@ -84,28 +102,12 @@ func (r *Reader) await(ctx context.Context, since, after time.Time) error {
 		if err := r.waitForChange(ctx); err != nil {
 			return err
 		}
+		r.keepFrom(from, time.Now())
 	}
 	if now.Sub(r.ended) > refreshAfter {
 		r.want(r.ended)
 	}
 	return nil
-}
-
-// keepFrom is for a task that needs older marks than a worker keeps anyway, as after an
-// outage. Others that were held up with it may be a horizon older still. The caller holds r.mu.
-func (r *Reader) keepFrom(from, now time.Time) {
-	if !from.Before(r.usualStart(now)) {
-		return
-	}
-	if r.oldest.IsZero() || from.Before(r.oldest) {
-		r.oldest = from.Add(-r.Horizon)
-	}
-	r.oldestUntil = now.Add(r.Horizon + r.margin())
-}
-
-// usualStart allows for a task that comes out of its longest hop a margin late.
-func (r *Reader) usualStart(now time.Time) time.Time {
-	return now.Add(-r.Horizon - 2*r.margin()).Round(0)
 }
 
 // want asks for a read to the end that begins after a time. The caller holds r.mu.
@@ -135,14 +137,15 @@ func (r *Reader) waitForChange(ctx context.Context) error {
 	}
 }
 
+func (r *Reader) newTracker() *outage.Tracker {
+	return &outage.Tracker{Logger: r.logger, Message: "tarry: cannot read the journal; its tasks wait for it", Pace: appendPace}
+}
+
 func (r *Reader) run() {
-	failures := outage.Tracker{Logger: r.logger, Message: "tarry: cannot read the journal; its tasks wait for it", Pace: appendPace}
+	failures := r.newTracker()
 	for r.life.Err() == nil {
 		failures.Retry(r.life, r.read)
 	}
-	r.mu.Lock()
-	r.index = nil
-	r.mu.Unlock()
 	if r.cursor != nil {
 		r.cursor.Close()
 	}
@@ -151,13 +154,11 @@ func (r *Reader) run() {
 // read reads to the end if that is wanted, and otherwise follows the journal until it is.
 func (r *Reader) read() error {
 	began := time.Now()
-	rewindTo, toEnd := r.plan(began)
-	if !rewindTo.IsZero() {
-		if r.cursor != nil {
-			r.cursor.Close()
-		}
-		r.cursor = r.Log.Open(r.queue, rewindTo)
+	cursor, toEnd := r.plan(began)
+	if cursor != r.cursor && r.cursor != nil {
+		r.cursor.Close()
 	}
+	r.cursor = cursor
 	var err error
 	if toEnd {
 		err = r.cursor.ReadToEnd(r.life, r.add)
@@ -181,23 +182,26 @@ func (r *Reader) read() error {
 	return err
 }
 
-// plan forgets old marks, or begins a new index if older ones are needed.
-func (r *Reader) plan(now time.Time) (rewindTo time.Time, toEnd bool) {
+// plan forgets old marks, or sees to an index that has older ones. It returns the cursor
+// of the index.
+func (r *Reader) plan(now time.Time) (_ Cursor, toEnd bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if now.After(r.oldestUntil) {
-		r.oldest = time.Time{}
+	needed, ample := r.reach(now)
+	next := r.rewound
+	if next == nil && r.index == nil {
+		next = r.newReplay(ample)
 	}
-	start := r.usualStart(now)
-	if !r.oldest.IsZero() {
-		start = r.oldest
+	if next != nil {
+		r.index, r.rewound, r.began, r.ended = next.index, nil, time.Time{}, time.Time{}
+		return next.cursor, true
 	}
-	if r.index == nil || r.index.from.After(start) {
-		r.index, r.began, r.ended = &index{from: start, span: r.Horizon / 8}, time.Time{}, time.Time{}
-		return start, true
+	if r.index.from.After(needed) && !r.rewinding {
+		r.rewinding = true
+		r.running.Go(func() { r.rewind(ample) })
 	}
-	r.index.forget(start)
-	return time.Time{}, r.began.Before(r.wantedAfter)
+	r.index.forget(ample)
+	return r.cursor, r.began.Before(r.wantedAfter)
 }
 
 func (r *Reader) add(e Entry) {
