@@ -21,7 +21,7 @@ func (c *cluster) Queues(ctx context.Context) ([]string, error) {
 func (c *cluster) Count(ctx context.Context, queue string, now time.Time) (counts backend.Counts, err error) {
 	err = unlessNotFound(withRetries(ctx, func(ctx context.Context) error {
 		counts = backend.Counts{Pending: new(0), OldestOverdue: new(time.Duration(0)), Estimated: true}
-		return c.replayQueue(ctx, queue, func(t backend.Stored) {
+		_, err := c.replayQueue(ctx, queue, func(t backend.Stored) {
 			*counts.Pending++
 			if !t.At.After(now) {
 				counts.Overdue++
@@ -30,6 +30,7 @@ func (c *cluster) Count(ctx context.Context, queue string, now time.Time) (count
 				*counts.OldestOverdue = max(*counts.OldestOverdue, now.Sub(t.At))
 			}
 		})
+		return err
 	}))
 	if err == nil {
 		counts.Dead, err = c.countDead(ctx, queue)

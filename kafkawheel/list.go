@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/codec"
 )
 
 const (
@@ -24,7 +25,8 @@ type listing struct {
 	// Tasks after cut were left out. It is nil if none was.
 	cut *backend.Cursor
 
-	served int // how many of tasks the last page had
+	ends   []int64 // how far each partition has been read
+	served int     // how many of tasks the last page had
 	expiry *time.Timer
 }
 
@@ -60,22 +62,46 @@ func (l *listing) sort() {
 	slices.SortFunc(l.tasks, func(a, b backend.Stored) int { return compareCursors(cursorOf(a), cursorOf(b)) })
 }
 
-// continueAfter drops the tasks up to a cursor, and reports whether the rest will do for a
-// page. Only a cursor from the last page qualifies, so a new walk always sees the log as it is.
-func (l *listing) continueAfter(after backend.Cursor, limit int) bool {
+// continueAfter drops the tasks up to a cursor, and reports whether that was from the last
+// page. So a new walk always sees the log as it is.
+func (l *listing) continueAfter(after backend.Cursor) bool {
 	i := slices.IndexFunc(l.tasks[:l.served], func(t backend.Stored) bool { return compareCursors(cursorOf(t), after) == 0 })
 	clear(l.tasks[:i+1])
 	l.tasks = l.tasks[i+1:]
-	return i >= 0 && (l.cut == nil || len(l.tasks) >= limit)
+	return i >= 0
+}
+
+// dropChanged reads the log on, and drops the tasks that have been cancelled or replaced.
+func (c *cluster) dropChanged(ctx context.Context, queue string, l *listing) error {
+	t, err := c.existing(ctx, c.name(tasksTopic, queue))
+	if err != nil {
+		return err
+	}
+	changed := map[string]bool{}
+	for partition, from := range l.ends {
+		if l.ends[partition], err = c.logEnd(ctx, t, partition); err != nil {
+			return err
+		}
+		if err := c.scanPartition(ctx, t, partition, from, l.ends[partition], func(_ int64, m message) {
+			if entry, err := codec.DecodeEntry(m.value); err == nil && entry.Origin < 0 {
+				_, id, _ := parseKey(m.key)
+				changed[string(id)] = true
+			}
+		}); err != nil {
+			return err
+		}
+	}
+	l.tasks = slices.DeleteFunc(l.tasks, func(t backend.Stored) bool { return changed[t.ID] })
+	return nil
 }
 
 // List implements backend.Lister.
 func (c *cluster) List(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
 	l := c.listings.take(queue)
-	if l == nil || !l.continueAfter(after, limit) {
-		err := unlessNotFound(withRetries(ctx, func(ctx context.Context) error {
+	if l == nil || !l.continueAfter(after) || c.dropChanged(ctx, queue, l) != nil || l.cut != nil && len(l.tasks) < limit {
+		err := unlessNotFound(withRetries(ctx, func(ctx context.Context) (err error) {
 			l = &listing{}
-			return c.replayQueue(ctx, queue, func(t backend.Stored) {
+			l.ends, err = c.replayQueue(ctx, queue, func(t backend.Stored) {
 				if t.Err != nil {
 					t.At = time.Unix(0, 0) // it still needs a place in the order
 				}
@@ -83,6 +109,7 @@ func (c *cluster) List(ctx context.Context, queue string, after backend.Cursor, 
 					l.add(t, listingBytes, max(limit, 1))
 				}
 			})
+			return err
 		}))
 		if err != nil {
 			return nil, describe("list tasks", err)

@@ -67,3 +67,20 @@ func TestAReplayThatMustSplitShowsEachLiveTaskOnceAndWritesNothing(t *testing.T)
 		t.Errorf("got %v, want %v; the log went from %d to %d (%v)", got, want, r.end, end, err)
 	}
 }
+
+// A move would copy them, and they would run.
+func TestALaterPageLeavesOutWhatWasCancelledOrReplacedSinceTheFirst(t *testing.T) {
+	t.Parallel()
+	url, _ := tarrytest.Isolate(t, tarrytest.Server(t, "kafka"))
+	s := tarrytest.Open(t, url)
+	for i, id := range []string{"first", "cancelled", "replaced", "spared"} {
+		tarrytest.Schedule(t, s, tarry.Task{ID: id, Delay: time.Duration(1+i) * time.Hour})
+	}
+	_, next, err := tarry.List(t.Context(), s, "", tarry.Page{Limit: 1})
+	tarrytest.Must(t, err)
+	tarrytest.Must(t, s.Cancel(t.Context(), "", "cancelled"))
+	tarrytest.Schedule(t, s, tarry.Task{ID: "replaced", Delay: time.Minute})
+	if tasks, _, err := tarry.List(t.Context(), s, "", tarry.Page{After: next}); err != nil || len(tasks) != 1 || tasks[0].ID != "spared" {
+		t.Errorf("got %+v, %v", tasks, err)
+	}
+}

@@ -32,16 +32,17 @@ func (c *cluster) newReplay(ctx context.Context, t topic, queue string, partitio
 	return &replay{cluster: c, topic: t, queue: queue, partition: partition, end: end, limit: maxReplayed, seed: maphash.MakeSeed(), visit: visit}, err
 }
 
-// replayQueue shows visit every live task of a queue, in no order.
-func (c *cluster) replayQueue(ctx context.Context, queue string, visit func(backend.Stored)) error {
+// replayQueue shows visit every live task of a queue, in no order. It returns how far it has
+// read each partition.
+func (c *cluster) replayQueue(ctx context.Context, queue string, visit func(backend.Stored)) (ends []int64, _ error) {
 	t, err := c.existing(ctx, c.name(tasksTopic, queue))
 	for partition := 0; err == nil && partition < t.partitions; partition++ {
 		var r *replay
 		if r, err = c.newReplay(ctx, t, queue, partition, visit); err == nil {
-			err = r.run(ctx, 0, 1)
+			ends, err = append(ends, r.end), r.run(ctx, 0, 1)
 		}
 	}
-	return err
+	return ends, err
 }
 
 // run replays the IDs whose hashes leave a remainder, when they are divided into parts.
