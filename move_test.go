@@ -67,23 +67,69 @@ func TestAMoveOverwritesNothingAndKeepsWhatMayBeNewer(t *testing.T) {
 	})
 }
 
-func TestAChangeToATaskInTransitFollowsIt(t *testing.T) {
+func TestAReplacementOfATaskInTransitFollowsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		from, to, hooks := newPair(t)
-		for _, id := range []string{"cancelled", "replaced"} {
-			tarrytest.Schedule(t, from, later(id, "old", 2))
-		}
-		change := sync.OnceFunc(func() {
-			tarrytest.Must(t, from.Cancel(t.Context(), "", "cancelled"))
-			tarrytest.Schedule(t, from, later("replaced", "new", 1))
-		})
+		tarrytest.Schedule(t, from, later("replaced", "old", 2))
+		change := sync.OnceFunc(func() { tarrytest.Schedule(t, from, later("replaced", "new", 1)) })
 		hooks.put = func(context.Context, []backend.Record) error {
 			change()
 			return nil
 		}
-		expectMove(t, from, to, tarry.MoveReport{Pending: 1})
+		expectMove(t, from, to, tarry.MoveReport{Pending: 1, Skipped: 1})
 		expectPending(t, from)
 		expectPending(t, to, "new")
+	})
+}
+
+func TestTwoMovesAtOnceLoseNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to, hooks := newPair(t)
+		tarrytest.Schedule(t, from, later("id", "only", 1))
+		overtaken := false
+		hooks.put = func(context.Context, []backend.Record) error {
+			if !overtaken {
+				overtaken = true
+				expectMove(t, from, to, tarry.MoveReport{Pending: 1})
+			}
+			return nil
+		}
+		expectMove(t, from, to, tarry.MoveReport{Skipped: 1})
+		expectPending(t, to, "only")
+	})
+}
+
+func TestTasksThatRunWhileTheDestinationIsDownAreNotCopiedAfterwards(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to, hooks := newPair(t)
+		w := tarrytest.Work(t, from, "", nil)
+		tarrytest.Schedule(t, from, tarry.Task{ID: "soon", Delay: 20 * time.Second})
+		tarrytest.Schedule(t, from, later("later", "later", 1))
+		hooks.put = func(context.Context, []backend.Record) error {
+			if len(w.Runs("soon")) == 0 {
+				return errors.New("it is down")
+			}
+			return nil
+		}
+		expectMove(t, from, to, tarry.MoveReport{Pending: 1})
+		expectPending(t, to, "later")
+	})
+}
+
+func TestAMoveGivesUpOnADestinationThatHangs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to, hooks := newPair(t)
+		tarrytest.Schedule(t, from, later("", "stays", 9))
+		hooks.put = func(ctx context.Context, _ []backend.Record) error {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		if _, err := tarry.Move(ctx, from, to, tarry.MovePatience(time.Second)); err == nil || !strings.Contains(err.Error(), "no task is lost") {
+			t.Errorf("got %v, want it to give up", err)
+		}
+		expectPending(t, from, "stays")
 	})
 }
 

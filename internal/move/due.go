@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -89,7 +88,7 @@ func (q listedQueue) moveClaims(ctx context.Context, consumer backend.Consumer, 
 		outcomes[i] = backend.Outcome{Claim: c, Action: backend.Done}
 		if c.Err != nil {
 			outcomes[i].Action, outcomes[i].Reason = backend.Dead, c.Err.Error()
-		} else if slices.ContainsFunc(failed, func(r backend.Record) bool { return r.ID == c.ID }) {
+		} else if hasID(failed, c.ID) {
 			outcomes[i].Action = backend.Release
 		}
 	}

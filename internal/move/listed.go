@@ -1,19 +1,23 @@
 package move
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/engine"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
 const (
 	// A task that is due within guard may be started by a worker as it is being copied. So
 	// it is not listed, but left to fall due, and then claimed as a worker would.
-	guard = 2 * time.Second
+	guard = 5 * time.Second
 	// rounds bounds the passes over a queue that producers still write to.
 	rounds    = 3
 	roundPace = 200 * time.Millisecond
@@ -63,33 +67,45 @@ func (q listedQueue) move(ctx context.Context) error {
 
 // moveLater moves the tasks that are not due soon, from the soonest.
 func (q listedQueue) moveLater(ctx context.Context) error {
-	var after backend.Cursor
+	after := backend.Cursor{At: time.Now().Add(guard).Round(0)}
 	for limit := minPage; ; {
 		var page []backend.Stored
+		// After a fault it lists again, since workers may have run some of the page meanwhile.
 		if err := q.persist(ctx, func() (err error) {
-			if soon := time.Now().Add(guard).Round(0); after.At.Before(soon) {
-				after = backend.Cursor{At: soon}
+			if page, err = q.source.List(ctx, q.name, after, limit); err != nil {
+				return err
 			}
-			page, err = q.source.List(ctx, q.name, after, limit)
+			return q.movePage(ctx, page)
+		}); err != nil || len(page) < limit {
 			return err
-		}); err != nil || len(page) == 0 {
-			return err
+		}
+		size := 0
+		for _, t := range page {
+			size += t.Size()
 		}
 		after = backend.Cursor{At: page[len(page)-1].At, ID: page[len(page)-1].ID}
-		size, listed := 0, len(page)
-		page = slices.DeleteFunc(page, func(t backend.Stored) bool { return t.Err != nil })
-		records := make([]backend.Record, len(page))
-		for i, t := range page {
-			records[i], size = t.Record, size+t.Size()
-		}
-		if err := q.put(ctx, records); err != nil {
-			return err
-		}
-		if err := q.remove(ctx, page); err != nil || listed < limit {
-			return err
-		}
-		limit = nextLimit(listed, size)
+		limit = nextLimit(len(page), size)
 	}
+}
+
+// movePage makes one try, and leaves the tasks that have come within guard.
+func (q listedQueue) movePage(ctx context.Context, page []backend.Stored) error {
+	soon := time.Now().Add(guard)
+	page = slices.DeleteFunc(slices.Clone(page), func(t backend.Stored) bool { return t.Err != nil || t.At.Before(soon) })
+	if len(page) == 0 {
+		return nil
+	}
+	records := make([]backend.Record, len(page))
+	for i, t := range page {
+		records[i] = t.Record
+	}
+	failed, putErr := q.tryPut(ctx, records)
+	page = slices.DeleteFunc(page, func(t backend.Stored) bool { return hasID(failed, t.ID) })
+	return cmp.Or(q.remove(ctx, page), putErr)
+}
+
+func hasID(records []backend.Record, id string) bool {
+	return slices.ContainsFunc(records, func(r backend.Record) bool { return r.ID == id })
 }
 
 func nextLimit(tasks, size int) int { return min(max(pageBytes/(1+size/tasks), minPage), maxPage) }
@@ -98,7 +114,6 @@ func nextLimit(tasks, size int) int { return min(max(pageBytes/(1+size/tasks), m
 // so that an interruption leaves none in both places.
 func (q listedQueue) remove(ctx context.Context, tasks []backend.Stored) error {
 	var changed []backend.Record
-	uncertain := false // an earlier try may have removed them, which would look like a change
 	err := q.persist(ctx, func() (fault error) {
 		if len(tasks) == 0 {
 			return nil
@@ -108,17 +123,49 @@ func (q listedQueue) remove(ctx context.Context, tasks []backend.Stored) error {
 		var failed []backend.Stored
 		for i, err := range q.source.Remove(call, q.name, tasks) {
 			switch {
-			case errors.Is(err, backend.ErrNotFound) && !uncertain:
+			case errors.Is(err, backend.ErrNotFound):
 				changed = append(changed, tasks[i].Record)
-			case err != nil && !errors.Is(err, backend.ErrNotFound):
+			case err != nil:
 				failed, fault = append(failed, tasks[i]), err
 			}
 		}
-		tasks, uncertain = failed, true
+		tasks = failed
 		return fault
 	})
 	for i := 0; err == nil && i < len(changed); i++ {
-		err = q.withdraw(ctx, changed[i])
+		err = q.follow(ctx, changed[i])
 	}
 	return err
+}
+
+// follow is for a task that changed at the source as it was being copied. If it was replaced,
+// so is its copy, where the destination can show that to be still the same.
+//
+// If it has gone, the copy stays. It may have been cancelled, but another move may as well
+// have removed it, and then the copy is all that is left.
+func (q listedQueue) follow(ctx context.Context, copied backend.Record) error {
+	destination, lists := backend.Optional[backend.Lister](q.To)
+	if !lists || !q.To.Info().Capabilities.ExactCancel {
+		return nil // the next round overwrites the copy, if anything can
+	}
+	return q.persist(ctx, func() error {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		var theirs backend.Stored
+		ours, err := q.source.Get(ctx, q.name, copied.ID)
+		if err == nil {
+			theirs, err = destination.Get(ctx, q.name, copied.ID)
+		}
+		if err == nil && ours.Err == nil && !theirs.Running && isSame(theirs.Record, copied) {
+			return cmp.Or(engine.PutAll(ctx, q.To, []backend.Record{ours.Record})...)
+		}
+		if errors.Is(err, backend.ErrNotFound) {
+			return nil
+		}
+		return err
+	})
+}
+
+func isSame(a, b backend.Record) bool {
+	return a.At.Equal(b.At) && a.Attempt == b.Attempt && bytes.Equal(a.Payload, b.Payload) && maps.Equal(a.Headers, b.Headers)
 }

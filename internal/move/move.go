@@ -193,7 +193,7 @@ func (m *mover) persist(ctx context.Context, step func() error) error {
 			failures.End()
 			return nil
 		}
-		if failingSince.IsZero() || time.Since(began) > 2*m.Patience { // so long a try got somewhere
+		if failingSince.IsZero() || time.Since(began) > 2*max(m.Patience, callTimeout) { // so long a try got somewhere
 			failingSince = time.Now()
 		}
 		_, gaveUp := errors.AsType[gaveUpError](err)

@@ -1,12 +1,10 @@
 package move
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -68,6 +66,9 @@ func (m *mover) tryPut(ctx context.Context, records []backend.Record) (failed []
 		} else if errors.Is(err, backend.ErrExists) {
 			err = m.yield(ctx, records[i])
 		}
+		if errors.Is(err, backend.ErrInvalid) {
+			err = fmt.Errorf("%w (in the task %.64q)", err, records[i].ID)
+		}
 		if err != nil {
 			failed, fault = append(failed, records[i]), cmp.Or(fault, err)
 		}
@@ -96,31 +97,4 @@ func (m *mover) yield(ctx context.Context, r backend.Record) error {
 	}
 	m.update(func(r *Report) { r.Skipped++ })
 	return nil
-}
-
-// withdraw takes back the copy of a task that changed at the source as it was being moved.
-// It does so only where it can see that the copy is still the same.
-func (m *mover) withdraw(ctx context.Context, r backend.Record) error {
-	lister, lists := backend.Optional[backend.Lister](m.To)
-	if !lists || !m.To.Info().Capabilities.ExactCancel {
-		return nil
-	}
-	return m.persist(ctx, func() error {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		theirs, err := lister.Get(ctx, r.Queue, r.ID)
-		if err == nil && !theirs.Running && isSame(theirs.Record, r) {
-			if err = engine.WhileLocked(ctx, func() error { return m.To.Cancel(ctx, r.Queue, r.ID) }); err == nil {
-				m.update(func(r *Report) { r.Pending-- })
-			}
-		}
-		if errors.Is(err, backend.ErrNotFound) || errors.Is(err, backend.ErrRunning) {
-			return nil
-		}
-		return err
-	})
-}
-
-func isSame(a, b backend.Record) bool {
-	return a.At.Equal(b.At) && a.Attempt == b.Attempt && bytes.Equal(a.Payload, b.Payload) && maps.Equal(a.Headers, b.Headers)
 }
