@@ -70,6 +70,7 @@ type streamCursor struct {
 
 	conn       *amqp.Connection // nil until it has subscribed, and after a fault
 	deliveries <-chan amqp.Delivery
+	noReplica  bool // on the node that it last tried
 
 	// A new subscription begins with the last message again. If that is not the same,
 	// then neither is the stream.
@@ -107,6 +108,9 @@ func (c *streamCursor) subscribe(ctx context.Context) error {
 	if err := c.router.ensure(ctx, route{journal: c.queue}); err != nil {
 		return err
 	}
+	if c.noReplica {
+		ctx = context.WithValue(ctx, otherNodeKey{}, true)
+	}
 	conn, err := c.dial(ctx)
 	if err != nil {
 		return err
@@ -116,13 +120,17 @@ func (c *streamCursor) subscribe(ctx context.Context) error {
 	if c.resuming {
 		args[offsetHeader] = c.lastOffset
 	}
-	return c.classify(closingOnCancel(ctx, conn, func() error {
+	err = closingOnCancel(ctx, conn, func() error {
 		ch, err := conn.Channel()
 		if err == nil {
 			c.deliveries, err = consume(ch, c.name("journal", c.queue), "tarry", streamPrefetch, args)
 		}
 		return err
-	}))
+	})
+	if c.noReplica = replyCode(err) == amqp.PreconditionFailed; c.noReplica {
+		return fmt.Errorf("the node at %s has no running replica; if that lasts, use rabbitmq-streams add_replica: %w", conn.RemoteAddr(), err)
+	}
+	return c.classify(err)
 }
 
 // receive takes what has come from c.deliveries.

@@ -80,8 +80,16 @@ func dialer(urls []string, config backend.Config, tlsConfig *tls.Config) Dialer 
 			return dialNode(ctx, url, config, tlsConfig)
 		},
 	}
-	return func(ctx context.Context) (*amqp.Connection, error) { return race.Among(ctx, nodes) }
+	return func(ctx context.Context) (*amqp.Connection, error) {
+		if ctx.Value(otherNodeKey{}) != nil {
+			nodes.Pass()
+		}
+		return race.Among(ctx, nodes)
+	}
 }
+
+// An otherNodeKey in its context asks a dialer for another node than the last.
+type otherNodeKey struct{}
 
 func dialNode(ctx context.Context, url string, config backend.Config, tlsConfig *tls.Config) (*amqp.Connection, error) {
 	uri, _ := amqp.ParseURI(url) // parseURLs has checked it

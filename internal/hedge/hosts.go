@@ -33,3 +33,6 @@ func (r Race[T]) Among(ctx context.Context, h *Hosts) (T, error) {
 	}
 	return a.Value, a.Err
 }
+
+// Pass makes the next host the favourite.
+func (h *Hosts) Pass() { h.favourite.Store((h.favourite.Load() + 1) % int64(len(h.all))) }

@@ -48,6 +48,7 @@ func TestRabbitMQCluster(t *testing.T) {
 		}
 	})
 	t.Run("FrozenFollower", func(t *testing.T) { c.frozenFollower(t, isolated(t)) })
+	t.Run("NodeWithNoJournalReplica", func(t *testing.T) { c.nodeWithNoJournalReplica(t) })
 	t.Run("Deploys", func(t *testing.T) { c.deploys(t, isolated(t)) })
 	t.Run("Storm", func(t *testing.T) { c.storm(t, faults.Config{URL: isolated(t), CountsCrashes: true}) })
 	t.Run("Journal", func(t *testing.T) { c.storm(t, faults.Config{URL: withJournal(isolated(t)), CountsCrashes: true}) })
@@ -86,6 +87,22 @@ func (c *rabbitCluster) frozenFollower(t *testing.T, url string) {
 		tasks = append(tasks, scheduled)
 	}
 	tarrytest.AwaitAll(t, tasks, w)
+}
+
+// nodeWithNoJournalReplica has workers begin at a node that joined after the stream was made.
+func (c *rabbitCluster) nodeWithNoJournalReplica(t *testing.T) {
+	url, namespace := tarrytest.Isolate(t, withJournal(c.url))
+	producer := tarrytest.Open(t, dsn.SplitHosts(url)[0])
+	tarrytest.Schedule(t, producer, tarry.Task{ID: "first", Delay: time.Hour})
+	for _, node := range c.nodes[1:] {
+		_, err := c.command(t.Context(), c.vars["RABBITMQ_CLUSTER_WRAPPER"]+"node1", "rabbitmq-streams", "delete_replica", namespace+"/journal/default", node+"@localhost")
+		tarrytest.Must(t, err)
+	}
+	for range 6 { // each starts at a host of its own
+		w := tarrytest.Work(t, tarrytest.Open(t, url), "", nil)
+		w.Await(tarrytest.Schedule(t, producer, tarry.Task{}).ID, 1)
+		tarrytest.Must(t, w.Stop())
+	}
 }
 
 type quorumQueue struct {
