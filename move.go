@@ -22,7 +22,8 @@ type MoveReport struct {
 	Conflicts int `json:"conflicts"`
 
 	// Left counts the tasks that are known to be still at the source, once Move has
-	// returned. They were running, came late, or cannot be decoded.
+	// returned. They were running, came late, or cannot be decoded. From RabbitMQ it is
+	// an estimate while producers go on.
 	Left int `json:"left"`
 
 	// WaitingFor says, in a report of progress, why Move cannot yet finish. Until is when it

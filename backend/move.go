@@ -22,7 +22,7 @@ type Remover interface {
 // they are due.
 type Drainer interface {
 	// Drain returns once it has given up all that it can reach, with the number of
-	// tasks that it knows to be out of reach.
+	// tasks that it takes to be left.
 	Drain(ctx context.Context, d Drain) (left int, err error)
 }
 

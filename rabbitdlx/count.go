@@ -27,7 +27,7 @@ func (b *broker) Count(ctx context.Context, queue string, _ time.Time) (backend.
 			// With the readers' lock, no listing hides dead tasks. This reader takes none.
 			r, err := b.newReader(ctx, conn, b.name("dead", queue), nil)
 			if err == nil && r != nil {
-				counts.Dead, err = r.countAlone()
+				err = b.declare(conn, func(d *declarer) { counts.Dead = d.countIfFound(r.queue) })
 			}
 			return err
 		})
@@ -35,9 +35,23 @@ func (b *broker) Count(ctx context.Context, queue string, _ time.Time) (backend.
 	return counts, describe("count tasks", err)
 }
 
-func (d *declarer) countIfFound(queue string) int {
+// countIfFound counts the messages that are ready. A declaration answers with no messages and
+// no consumers when a queue is slow, so it checks that answer with a Get.
+func (d *declarer) countIfFound(queue string) (ready int) {
 	if !d.findQueue(queue) {
 		return 0
 	}
-	return d.count(queue)
+	d.do(func() error {
+		q, err := d.ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+		if ready = q.Messages; err != nil || q.Messages+q.Consumers > 0 {
+			return err
+		}
+		m, found, err := d.ch.Get(queue, false)
+		if err != nil || !found {
+			return err
+		}
+		ready = int(m.MessageCount) + 1
+		return m.Nack(false, true)
+	})
+	return ready
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/internal/journal"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -28,7 +29,7 @@ type drain struct {
 	job      backend.Drain
 	conn     *amqp.Connection
 	journals map[string]*journal.Reader // of the queues to drain
-	taken    int
+	taken    int                        // in this sweep
 }
 
 // Drain implements backend.Drainer. It leaves the tasks in named delays, since only the
@@ -46,12 +47,13 @@ func (b *broker) Drain(ctx context.Context, job backend.Drain) (left int, err er
 	err = b.withConnection(ctx, func(conn *amqp.Connection) error {
 		d.conn = conn
 		// Tasks go from one queue to another meanwhile, so it takes an empty sweep to be sure.
-		for round, before := 0, -1; round < drainRounds && d.taken > before; round++ {
-			before = d.taken
+		for round := 0; round == 0 || round < drainRounds && d.taken > 0; round++ {
+			d.taken = 0
 			if err := d.sweep(ctx); err != nil {
 				return err
 			}
 		}
+		left = d.taken // tasks still come, so about as many will have since
 		return b.declare(conn, func(counter *declarer) {
 			for _, delay := range delays {
 				left += counter.countIfFound(b.name("delay", delay))
@@ -146,7 +148,7 @@ func (d *drain) handle(ctx context.Context, name, owner string, messages []amqp.
 	for _, m := range messages {
 		intended, _ := d.intendedQueue(m)
 		in, _, cutShort := d.decodeArrival(cmp.Or(intended, owner, m.RoutingKey), m)
-		switch fatal := cmp.Or(cutShort, in.err); {
+		switch fatal := cmp.Or(cutShort, in.err, limits.Check(in.Record)); {
 		case d.journals[in.Queue] != nil && fatal != nil:
 			others = append(others, in.toDead(fatal.Error()))
 		case d.journals[in.Queue] != nil:

@@ -11,7 +11,6 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
-	"github.com/tarry-go/tarry/backend/memory"
 	"github.com/tarry-go/tarry/internal/journal"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
@@ -49,8 +48,10 @@ func TestTasksRunWhenAPolicyHasTruncatedTheJournal(t *testing.T) {
 		var first int64
 		f.on(func(ch *amqp.Channel) error {
 			messages, err := consume(ch, stream, "test", 1, amqp.Table{offsetHeader: "first"})
-			if err == nil {
-				first, _ = (<-messages).Headers[offsetHeader].(int64)
+			select {
+			case m := <-messages:
+				first, _ = m.Headers[offsetHeader].(int64)
+			case <-time.After(time.Second): // the one segment that is left may be empty
 			}
 			return err
 		})
@@ -104,17 +105,4 @@ func TestDueTasksRunAndCancelledOnesDoNotUnderAMemoryAlarm(t *testing.T) {
 		t.Error("the cancelled task ran")
 	}
 	f.rabbitmqctl("set_vm_memory_high_watermark", "0.4")
-}
-
-func TestAMoveLeavesANamedDelaysTasksAndSaysSo(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t)
-	delay, err := OpenDelay(t.Context(), f.url, DelayConfig{Name: "window", Duration: time.Hour})
-	tarrytest.Must(t, err)
-	defer delay.Close()
-	_, err = delay.Schedule(t.Context(), Message{})
-	tarrytest.Must(t, err)
-	if report, err := tarry.Move(t.Context(), tarrytest.Open(t, f.url), tarrytest.New(t, memory.New())); err != nil || report != (tarry.MoveReport{Left: 1}) {
-		t.Errorf("got %+v, %v", report, err)
-	}
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/limits"
 )
 
 // maxDeadBytes is the most that one PutDead is given, as the driver contract promises.
@@ -40,8 +41,8 @@ func fingerprintOf(t backend.DeadRecord) fingerprint {
 	return fingerprint(sum[:])
 }
 
-// moveDead returns how many tasks must stay, because they cannot be decoded or the
-// destination has no place for them.
+// moveDead returns how many tasks must stay, because they cannot be decoded, are over
+// tarry's limits, or the destination has no place for them.
 func (m *mover) moveDead(ctx context.Context, queue string) (left int, err error) {
 	source, keeps := backend.Optional[backend.DeadKeeper](m.From)
 	if !keeps {
@@ -53,7 +54,7 @@ func (m *mover) moveDead(ctx context.Context, queue string) (left int, err error
 		left = 0
 		return eachDeadPage(ctx, source, queue, func(page []backend.DeadRecord) (err error) {
 			listed := len(page)
-			page = slices.DeleteFunc(page, func(t backend.DeadRecord) bool { return t.Err != nil || !takes })
+			page = slices.DeleteFunc(page, func(t backend.DeadRecord) bool { return t.Err != nil || !takes || limits.Check(t.Record) != nil })
 			left += listed - len(page)
 			if len(page) > 0 && there == nil {
 				there, err = fingerprints(ctx, destination, queue)
