@@ -190,11 +190,18 @@ func (c *journalCursor) read(ctx context.Context, mq messageQueue, visit func(jo
 		if err != nil {
 			return err
 		}
+		end = min(end, batch.End)
+		if len(messages) > 0 {
+			more, err := scanAhead(ctx, conn, pull, messages[len(messages)-1].Offset+1, end)
+			if err != nil {
+				return err
+			}
+			messages = append(messages, more...)
+		}
 		for _, m := range messages {
 			c.next, c.last = m.Offset+1, m.Position
 			visit(journal.Entry{Log: log, Position: m.Offset, Body: m.Body})
 		}
-		end = min(end, batch.End)
 		if len(messages) == 0 && c.next < end {
 			if c.last < 0 {
 				return fmt.Errorf("the broker does not give the message at %d", c.next)

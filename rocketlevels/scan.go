@@ -1,10 +1,13 @@
 package rocketlevels
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -48,6 +51,33 @@ func scan(ctx context.Context, conn *remoting.Conn, pull remoting.Pull, end int6
 		pull.Offset, end = min(batch.Next, end), min(end, batch.End)
 	}
 	return pull.Offset, nil
+}
+
+// scanAhead returns some messages from an offset on, in order and with no gap. It makes many
+// pulls at once, since each brings so few.
+func scanAhead(ctx context.Context, conn *remoting.Conn, pull remoting.Pull, from, end int64) (messages []remoting.Stored, _ error) {
+	const pulls = 32
+	var parts [pulls][]remoting.Stored
+	var errs [pulls]error
+	var pulling sync.WaitGroup
+	for i := 0; i < pulls && from+int64(i*pullLimit) < end; i++ {
+		part := pull
+		part.Offset = from + int64(i*pullLimit)
+		pulling.Go(func() {
+			_, errs[i] = scan(ctx, conn, part, min(part.Offset+pullLimit, end), func(m remoting.Stored) bool {
+				parts[i] = append(parts[i], m)
+				return true
+			})
+		})
+	}
+	pulling.Wait()
+	for _, m := range slices.Concat(parts[:]...) {
+		if m.Offset != from+int64(len(messages)) {
+			break
+		}
+		messages = append(messages, m)
+	}
+	return messages, cmp.Or(errs[:]...)
 }
 
 // peek asks for at most one message, and does not wait for it.
