@@ -33,11 +33,12 @@ type consumer struct {
 	load                func() backend.Load
 	hold                time.Duration // a task that is due sooner becomes a claim, and any other hops
 
-	ledger    *ledger
-	journal   *journal.Reader
-	forwards  *batch.Queue[*entry]
-	reviewNow wake.Signal  // asks for a review of the ledger
-	ownsFirst atomic.Int64 // positive while it owns the topic's first message queue, and so renews dead tasks
+	ledger     *ledger
+	journal    *journal.Reader
+	forwards   *batch.Queue[*entry]
+	forwarding atomic.Int64 // changes as tasks begin and end going back into the levels
+	reviewNow  wake.Signal  // asks for a review of the ledger
+	ownsFirst  atomic.Int64 // positive while it owns the topic's first message queue, and so renews dead tasks
 
 	// Each is shared by all the sends of its kind.
 	forwardOutage, copyOutage, tombstoneOutage *outage.Tracker
@@ -147,6 +148,8 @@ func (c *consumer) giveBack() {
 
 // forward sends tasks on, for as long as they are this worker's.
 func (c *consumer) forward(entries []*entry) {
+	c.forwarding.Add(1)
+	defer c.forwarding.Add(1)
 	c.dropSuperseded(entries)
 	c.forwardOutage.Retry(c.life, func() error {
 		// resend skips the entries that an earlier try has finished.

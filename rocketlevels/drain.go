@@ -46,8 +46,9 @@ type drain struct {
 	backend.Drain
 
 	// A worker sends tasks back into the levels, so the wait for those begins only once the
-	// last worker has gone.
+	// last worker has gone. It begins again if the drain gives tasks back, in a handover.
 	aloneSince time.Time
+	forwarded  int64              // the consumer's forwarding, as of then
 	levelEnds  map[string][]int64 // by master, as of then; nil if the brokers will not say
 }
 
@@ -130,7 +131,8 @@ func (d *drain) hasFinished(ctx context.Context) (bool, error) {
 		d.aloneSince = time.Time{}
 		d.Waiting(fmt.Sprintf("the workers of the queue %s to stop; it has %d", d.queue, workers), time.Time{})
 		return false, nil
-	case d.aloneSince.IsZero():
+	case d.aloneSince.IsZero() || d.forwarding.Load() != d.forwarded:
+		d.forwarded = d.forwarding.Load()
 		if d.levelEnds, err = d.readLevelEnds(ctx, masters); err != nil {
 			return false, err
 		}
@@ -147,7 +149,7 @@ func (d *drain) hasFinished(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	backlog, err := d.backend.unread(ctx, d.queue)
-	return err == nil && len(backlog) == 0, err
+	return err == nil && len(backlog) == 0 && d.ledger.isEmpty() && d.forwarding.Load() == d.forwarded, err
 }
 
 func (d *drain) countWorkers(ctx context.Context, masters []messageQueue) (workers int, err error) {

@@ -303,6 +303,12 @@ func (l *ledger) awaitRoom(ctx context.Context) error {
 	return nil
 }
 
+func (l *ledger) isEmpty() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.entries) == 0
+}
+
 func (l *ledger) isFull() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
