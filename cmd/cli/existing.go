@@ -77,7 +77,7 @@ func (a *app) withExisting(able func(backend.Backend) bool, f func(ctx context.C
 }
 
 // acrossQueues is withExisting for a command that covers every queue unless one is named.
-// If the backend cannot name them all, the command covers the others and then fails.
+// If the backend cannot name them all, the command covers the others and warns.
 func (a *app) acrossQueues(able func(backend.Backend) bool, f func(ctx context.Context, s tarry.Scheduler, queues []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, _ []string) error {
 		ctx := cmd.Context()
@@ -86,13 +86,15 @@ func (a *app) acrossQueues(able func(backend.Backend) bool, f func(ctx context.C
 			if a.queue == "" && canCount(b) {
 				queues, err = tarry.Queues(ctx, s)
 			}
-			switch {
-			case len(queues) == 0 && err != nil:
+			if errors.Is(err, tarry.ErrUnsupported) {
+				fmt.Fprintln(a.stderr, "Note: a queue is left out:", escape(err.Error())+".")
+			} else if err != nil {
 				return err
-			case len(queues) == 0:
+			}
+			if len(queues) == 0 {
 				queues = []string{a.queueName()}
 			}
-			return errors.Join(f(ctx, s, queues), err)
+			return f(ctx, s, queues)
 		})
 	}
 }
