@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -203,13 +204,12 @@ func (j journalTest) cancelJustBeforeDue() {
 }
 
 func (j journalTest) cancelDuringABackoff() {
-	var failed sync.WaitGroup
-	failed.Add(3)
+	var failed atomic.Int64
 	b, _, _ := j.Open(0, new(Log))
 	s := New(j, b, tarry.Observe(tarry.Observer{Attempt: func(ctx context.Context, d tarry.Delivery) (context.Context, func(tarry.Outcome, error)) {
 		return ctx, func(_ tarry.Outcome, err error) {
 			if err != nil {
-				failed.Done() // its retry is stored
+				failed.Add(1) // its retry is stored
 			}
 		}
 	}}))
@@ -222,7 +222,7 @@ func (j journalTest) cancelDuringABackoff() {
 	for _, id := range []string{"cancelled", "replaced", "spared"} {
 		Schedule(j, s, task(id, "fails", 0))
 	}
-	failed.Wait()
+	Eventually(j, "three failures", func() bool { return failed.Load() >= 3 })
 	j.cancel(s, "cancelled")
 	Schedule(j, s, task("replaced", "new", 0))
 	j.expectPayloads(s, w, time.Now().Add(2*margin), map[string]string{"cancelled": "fails", "replaced": "fails new", "spared": "fails fails"})
@@ -262,15 +262,16 @@ func (j journalTest) producerDiesBeforeItsMark() {
 // A mark that comes so late must not drop the task that the handler has scheduled meanwhile.
 func (j journalTest) markComesAfterTheHandler() {
 	s, _ := j.open(0)
-	rescheduled := make(chan struct{})
+	rescheduled, resume := context.WithTimeout(j.Context(), Patience)
+	defer resume()
 	w := j.joined(s, func(ctx context.Context, d tarry.Delivery) (err error) {
 		if string(d.Payload) == "first" {
 			_, err = s.Schedule(ctx, task(d.ID, "second", margin))
-			close(rescheduled)
+			resume()
 		}
 		return err
 	})
-	<-j.putPausing(task("id", "first", 0), func() { <-rescheduled })
+	<-j.putPausing(task("id", "first", 0), func() { <-rescheduled.Done() })
 	j.expectPayloads(s, w, time.Now(), map[string]string{"id": "first second"})
 }
 
@@ -283,9 +284,9 @@ func (j journalTest) taskOutlivesHorizons() {
 		Schedule(j, s, task(id, "old", life))
 	}
 	j.cancel(s, "early")
-	time.Sleep(life / 2) // by now the worker has forgotten the tasks' own marks
+	time.Sleep(life / 2)
 	Must(j, w.Stop())
-	w = Work(j, s, "", nil) // and this one never reads them
+	w = Work(j, s, "", nil) // the tasks' own marks are too old for it to read, unless a hop is late
 	j.cancel(s, "late")
 	j.cancel(s, generated.ID)
 	Schedule(j, s, task("replaced", "new", time.Second))
