@@ -26,8 +26,8 @@ func newPair(t *testing.T) (from, to tarry.Scheduler, hooks *rigged) {
 	return tarrytest.New(t, memory.New()), tarrytest.New(t, destination{hooks}), hooks
 }
 
-func later(id, payload string, hours time.Duration) tarry.Task {
-	return tarry.Task{ID: id, Payload: []byte(payload), Delay: hours * time.Hour}
+func later(id, payload string, hours int) tarry.Task {
+	return tarry.Task{ID: id, Payload: []byte(payload), Delay: time.Duration(hours) * time.Hour}
 }
 
 func expectMove(t *testing.T, from, to tarry.Scheduler, want tarry.MoveReport) {

@@ -28,11 +28,12 @@ func removal(t *trial) {
 	t.schedule(tarry.Task{ID: "replaced", At: at, Payload: []byte("new"), Headers: listed[1].Headers})
 
 	errs := remover.Remove(t.ctx, t.queue, listed)
-	if !t.info.Capabilities.ExactCancel {
+	switch {
+	case !t.info.Capabilities.ExactCancel:
 		t.expect("Remove", cmp.Or(errs...), nil)
-	} else if len(errs) != 3 {
+	case len(errs) != 3:
 		t.failf("Remove returned %v, want an answer for each task", errs)
-	} else {
+	default:
 		t.expect("Remove of a cancelled task", errs[0], backend.ErrNotFound)
 		t.expect("Remove of a replaced task", errs[1], backend.ErrNotFound)
 		t.expect("Remove of an unchanged task", errs[2], nil)

@@ -76,7 +76,8 @@ func TestVerdictsFollowTheWholeJournal(t *testing.T) {
 			case len(tasks) > 0:
 				i := random.IntN(len(tasks))
 				s, from := tasks[i], tasks[i].stored.Since.Add(-copiesWithin*step)
-				if x.forget(from); x.from.After(from) || random.IntN(4) == 0 {
+				x.forget(from)
+				if x.from.After(from) || random.IntN(4) == 0 {
 					x = &index{from: from, span: 10 * step, next: int64(len(journal))}
 					for position, w := range journal {
 						if !w.at.Before(from) {
@@ -85,7 +86,8 @@ func TestVerdictsFollowTheWholeJournal(t *testing.T) {
 					}
 				}
 				want := isSuperseded(journal, s)
-				if x.judge(s, now); s.superseded != want {
+				x.judge(s, now)
+				if s.superseded != want {
 					t.Fatalf("seed %d, step %d: superseded is %v, want %v", seed, n, s.superseded, want)
 				}
 				if want {
@@ -115,7 +117,8 @@ func TestAnOlderMarkSupersedesNoTask(t *testing.T) {
 	elsewhere.add(foreign, now)
 	for name, x := range map[string]*index{"cut short": cutShort, "elsewhere": elsewhere} {
 		s := *task
-		if x.judge(&s, now); s.superseded {
+		x.judge(&s, now)
+		if s.superseded {
 			t.Errorf("%s: the task was dropped", name)
 		}
 	}

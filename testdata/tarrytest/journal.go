@@ -206,7 +206,7 @@ func (j journalTest) cancelJustBeforeDue() {
 func (j journalTest) cancelDuringABackoff() {
 	var failed atomic.Int64
 	b, _, _ := j.Open(0, new(Log))
-	s := New(j, b, tarry.Observe(tarry.Observer{Attempt: func(ctx context.Context, d tarry.Delivery) (context.Context, func(tarry.Outcome, error)) {
+	s := New(j, b, tarry.Observe(tarry.Observer{Attempt: func(ctx context.Context, _ tarry.Delivery) (context.Context, func(tarry.Outcome, error)) {
 		return ctx, func(_ tarry.Outcome, err error) {
 			if err != nil {
 				failed.Add(1) // its retry is stored
