@@ -16,7 +16,7 @@ const stall = 250 * time.Millisecond
 // goroutine while it is empty.
 type Queue[T any] struct {
 	cut   func(waiting []T) int
-	flush func(items []T)
+	flush func(items []T, makeWay func())
 
 	flushers sync.WaitGroup
 	mu       sync.Mutex
@@ -27,6 +27,12 @@ type Queue[T any] struct {
 // New returns a queue that gives flush the first cut(waiting) items at a time.
 // cut must return at least one.
 func New[T any](cut func(waiting []T) int, flush func(items []T)) *Queue[T] {
+	return NewOverlapping(cut, func(items []T, _ func()) { flush(items) })
+}
+
+// NewOverlapping is New for a flush with a second step, which need not hold back the next
+// flush. It calls makeWay between the two.
+func NewOverlapping[T any](cut func(waiting []T) int, flush func(items []T, makeWay func())) *Queue[T] {
 	return &Queue[T]{cut: cut, flush: flush}
 }
 
@@ -51,7 +57,11 @@ func (q *Queue[T]) drain() {
 			defer q.flushers.Done()
 			q.drain()
 		})
-		q.flush(items)
+		q.flush(items, func() {
+			if relief.Stop() {
+				relief.Reset(0)
+			}
+		})
 		if !relief.Stop() {
 			return
 		}

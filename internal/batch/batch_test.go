@@ -177,3 +177,30 @@ func TestSendSomeReplacesOnlyTheErrorsOfItsItems(t *testing.T) {
 		}
 	}
 }
+
+func TestAFlushThatMakesWayHoldsBackNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const first, second = 10 * time.Millisecond, 100 * time.Millisecond
+		start, calls := time.Now(), make(chan call, 3)
+		q := NewOverlapping(func([]int) int { return 1 }, func(items []int, makeWay func()) {
+			calls <- call{time.Since(start), fmt.Sprint(items)}
+			time.Sleep(first)
+			ctx := WithMakeWay(t.Context(), makeWay)
+			MakeWay(ctx)
+			MakeWay(ctx) // as when a batch has two queues
+			time.Sleep(second)
+		})
+		for i := range cap(calls) {
+			q.Add(i)
+		}
+		q.Wait()
+		if took := time.Since(start); took != 3*first+second {
+			t.Errorf("Wait returned after %v, want %v", took, 3*first+second)
+		}
+		for _, want := range []call{{0, "[0]"}, {first, "[1]"}, {2 * first, "[2]"}} {
+			if got := <-calls; got != want {
+				t.Errorf("got the call %v, want %v", got, want)
+			}
+		}
+	})
+}

@@ -73,7 +73,7 @@ func cutPuts(waiting []putRequest) int {
 	return len(waiting)
 }
 
-func (e *Engine) flushPuts(reqs []putRequest) {
+func (e *Engine) flushPuts(reqs []putRequest, makeWay func()) {
 	reqs = slices.DeleteFunc(reqs, func(req putRequest) bool {
 		if !isClosed(req.abandoned) {
 			return false
@@ -94,7 +94,7 @@ func (e *Engine) flushPuts(reqs []putRequest) {
 	for i, req := range reqs {
 		records[i] = req.record
 	}
-	errs := perItem(len(records), e.backend.Put(ctx, records))
+	errs := perItem(len(records), e.backend.Put(batch.WithMakeWay(ctx, makeWay), records))
 	for i, req := range reqs {
 		req.result <- errs[i]
 	}

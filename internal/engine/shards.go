@@ -11,13 +11,13 @@ import (
 // shards holds the puts that wait, in a queue for each of the backend's shards.
 type shards struct {
 	sharder backend.Sharder // nil if there is only one
-	flush   func([]putRequest)
+	flush   func(reqs []putRequest, makeWay func())
 
 	mu     sync.Mutex
 	queues map[string]*batch.Queue[putRequest]
 }
 
-func (s *shards) init(b backend.Backend, flush func([]putRequest)) {
+func (s *shards) init(b backend.Backend, flush func([]putRequest, func())) {
 	s.sharder, _ = backend.Optional[backend.Sharder](b)
 	s.flush, s.queues = flush, map[string]*batch.Queue[putRequest]{}
 }
@@ -30,7 +30,7 @@ func (s *shards) of(ctx context.Context, queue, id string) *batch.Queue[putReque
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.queues[name] == nil {
-		s.queues[name] = batch.New(cutPuts, s.flush)
+		s.queues[name] = batch.NewOverlapping(cutPuts, s.flush)
 	}
 	return s.queues[name]
 }

@@ -178,6 +178,7 @@ func (j *Journal) waitLead(ctx context.Context) error {
 	if j.Lead == 0 {
 		return nil
 	}
+	batch.MakeWay(ctx) // other writes need not wait for this
 	return retry.Sleep(ctx, j.Lead)
 }
 
