@@ -41,8 +41,23 @@ func (f *fixture) on(call func(*amqp.Channel) error) {
 	tarrytest.Must(f, f.declare(f.conn, func(d *declarer) { d.err = call(d.ch) }))
 }
 
-func (f *fixture) publish(exchange, key string, m amqp.Publishing) {
-	f.on(func(ch *amqp.Channel) error { return ch.Publish(exchange, key, false, false, m) })
+// publish waits for confirms, since a quorum queue can lose the last messages of a channel
+// that closes.
+func (f *fixture) publish(exchange, key string, messages ...amqp.Publishing) {
+	f.Helper()
+	f.on(func(ch *amqp.Channel) error {
+		if err := ch.Confirm(false); err != nil {
+			return err
+		}
+		for _, m := range messages {
+			tarrytest.Eventually(f, "the broker to confirm a message", func() bool { // a new queue refuses it until it has a leader
+				confirm, err := ch.PublishWithDeferredConfirm(exchange, key, false, false, m)
+				tarrytest.Must(f, err)
+				return confirm.Wait()
+			})
+		}
+		return nil
+	})
 }
 
 func (f *fixture) deleteQueue(name string) {

@@ -78,11 +78,10 @@ func TestParkedTaskThatIsRefusedHoldsUpNoOther(t *testing.T) {
 	f := newFixture(t)
 	f.on(func(ch *amqp.Channel) error {
 		_, err := ch.QueueDeclare(f.name("queue", "clashing"), true, false, false, false, nil)
-		for range 100 {
-			err = errors.Join(err, ch.Publish(f.name("parked"), "clashing", false, false, amqp.Publishing{}))
-		}
-		return errors.Join(err, ch.Publish(f.name("parked"), "default", false, false, amqp.Publishing{MessageId: "behind"}))
+		return err
 	})
+	f.publish(f.name("parked"), "clashing", make([]amqp.Publishing, 100)...)
+	f.publish(f.name("parked"), "default", amqp.Publishing{MessageId: "behind"})
 	tarrytest.Work(t, tarrytest.Open(t, f.url), "", nil).Await("behind", 1)
 }
 
