@@ -21,23 +21,23 @@ var (
 	errNacked        = errors.New("the broker refused the task; a queue may be at its length limit")
 )
 
-// A confirmChannel is the publisher's AMQP channel, in confirm mode. It also follows
-// what the broker says unasked: returned messages, resource alarms and the channel's
-// closing.
+// A confirmChannel is one of the publisher's AMQP channels, in confirm mode. It also follows
+// what the broker says unasked: returned messages, and the channel's closing.
 type confirmChannel struct {
 	router *router
 	conn   *amqp.Connection
+	alarm  *alarm
 	ch     *amqp.Channel
 	serial uint64 // numbers the messages, as their correlation IDs; guarded by the publisher's lock
 
-	returned     sync.Map                      // the serials of messages that came back
-	returnsNoted chan struct{}                 // can be received from whenever no return is being noted
-	unblocked    atomic.Pointer[chan struct{}] // set during an alarm, and closed after it
+	returned     sync.Map      // the serials of messages that came back
+	returnsNoted chan struct{} // can be received from whenever no return is being noted
+	hasReturned  atomic.Bool
 	ended        chan struct{}
 	cause        *amqp.Error // why the channel closed; set before ended is closed
 }
 
-func newConfirmChannel(conn *amqp.Connection, router *router) (*confirmChannel, error) {
+func newConfirmChannel(conn *amqp.Connection, alarm *alarm, router *router) (*confirmChannel, error) {
 	ch, err := conn.Channel()
 	if err == nil {
 		err = ch.Confirm(false)
@@ -46,9 +46,8 @@ func newConfirmChannel(conn *amqp.Connection, router *router) (*confirmChannel, 
 		closeConn(conn)
 		return nil, err
 	}
-	c := &confirmChannel{router: router, conn: conn, ch: ch, returnsNoted: make(chan struct{}), ended: make(chan struct{})}
+	c := &confirmChannel{router: router, conn: conn, alarm: alarm, ch: ch, returnsNoted: make(chan struct{}), ended: make(chan struct{})}
 	go c.watchReturns(ch.NotifyReturn(make(chan amqp.Return)), ch.NotifyClose(make(chan *amqp.Error, 1)))
-	go c.watchAlarms(conn.NotifyBlocked(make(chan amqp.Blocking, 1)))
 	return c, nil
 }
 
@@ -66,26 +65,36 @@ func (c *confirmChannel) watchReturns(returns <-chan amqp.Return, closed <-chan 
 				return
 			}
 			c.returned.Store(message.CorrelationId, nil)
+			c.hasReturned.Store(true)
 		case c.returnsNoted <- struct{}{}:
 		}
 	}
 }
 
-func (c *confirmChannel) watchAlarms(alarms <-chan amqp.Blocking) {
-	for alarm := range alarms {
-		if alarm.Active {
-			c.unblocked.CompareAndSwap(nil, new(make(chan struct{})))
-		} else if unblocked := c.unblocked.Swap(nil); unblocked != nil {
-			close(*unblocked)
+// An alarm follows what the broker says of resource alarms on one connection.
+type alarm struct {
+	unblocked atomic.Pointer[chan struct{}] // set during an alarm, and closed after it
+}
+
+func watchAlarms(conn *amqp.Connection) *alarm {
+	a, notices := &alarm{}, conn.NotifyBlocked(make(chan amqp.Blocking, 1))
+	go func() {
+		for notice := range notices {
+			if notice.Active {
+				a.unblocked.CompareAndSwap(nil, new(make(chan struct{})))
+			} else if unblocked := a.unblocked.Swap(nil); unblocked != nil {
+				close(*unblocked)
+			}
 		}
-	}
+	}()
+	return a
 }
 
 // waitUntilUnblocked waits for the end of a resource alarm, during which the broker
 // reads nothing. If the socket filled, the client would take the connection for dead,
 // and what it had written would be sent twice.
 func (c *confirmChannel) waitUntilUnblocked(ctx context.Context) {
-	if unblocked := c.unblocked.Load(); unblocked != nil {
+	if unblocked := c.alarm.unblocked.Load(); unblocked != nil {
 		select {
 		case <-*unblocked:
 		case <-c.ended:

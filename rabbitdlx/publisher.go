@@ -3,6 +3,7 @@ package rabbitdlx
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -11,16 +12,17 @@ import (
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
-// A publisher sends all of a process's messages over one confirmChannel, which it
-// replaces when that breaks.
+// A publisher sends all of a process's messages over one connection, which it replaces
+// when that breaks. Tasks share one confirmChannel, and each journal has its own.
 type publisher struct {
 	router *router
 	conn   *sharedConn
 
 	// lock is held while dialling or writing. The client cannot cancel those calls, so
 	// callers wait here instead, where their contexts work.
-	lock    chan struct{}
-	channel *confirmChannel // guarded by lock
+	lock     chan struct{}
+	channel  *confirmChannel            // guarded by lock
+	journals map[string]*confirmChannel // by queue, on channel's connection; guarded by lock
 
 	latest atomic.Pointer[confirmChannel] // channel, for those who only look
 }
@@ -35,7 +37,8 @@ var resendPace = retry.Backoff{First: 10 * time.Millisecond, Limit: time.Second}
 
 const maxTries = 8
 
-// send returns once the broker has confirmed each message, or will not.
+// send returns once the broker has confirmed each message, or will not. An entry of a
+// journal is sent alone.
 func (p *publisher) send(ctx context.Context, messages []outgoing) []error {
 	errs := make([]error, len(messages))
 	// A try that was nacked or cut off may have stored its message all the same.
@@ -96,8 +99,13 @@ func (p *publisher) write(ctx context.Context, messages []outgoing) (*pendingBat
 	go func() {
 		defer close(done)
 		defer func() { <-p.lock }()
-		if err = p.connect(ctx); err == nil {
-			written = p.channel.write(ctx, messages)
+		err = p.connect(ctx)
+		channel := p.channel
+		if err == nil && len(messages) == 1 && messages[0].journal {
+			channel, err = p.journalChannel(ctx, messages[0].queue)
+		}
+		if err == nil {
+			written = channel.write(ctx, messages)
 		}
 	}()
 	select {
@@ -122,14 +130,40 @@ func (p *publisher) connect(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
 	return closingOnCancel(ctx, conn, func() (err error) {
-		p.channel, err = newConfirmChannel(conn, p.router)
+		p.channel, err = newConfirmChannel(conn, watchAlarms(conn), p.router)
+		p.journals = map[string]*confirmChannel{}
 		p.latest.Store(p.channel)
 		return err
 	})
 }
 
+// journalChannel returns a channel whose every message has gone to one stream.
+//
+// When a stream changes its leader, RabbitMQ 3.10 resends what was in flight under the
+// channel's count of messages, in place of the stream's. If that is higher, the stream takes
+// the messages that follow for repeats: it confirms them, and drops them.
+func (p *publisher) journalChannel(ctx context.Context, queue string) (*confirmChannel, error) {
+	old := p.journals[queue]
+	if old != nil && !old.ch.IsClosed() && !old.hasReturned.Load() {
+		return old, nil
+	}
+	p.channel.waitUntilUnblocked(ctx)
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	if old != nil {
+		_ = old.ch.Close() // what it has in flight is sent again
+	}
+	channel, err := newConfirmChannel(p.channel.conn, p.channel.alarm, p.router)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errChannelClosed, err)
+	}
+	p.journals[queue] = channel
+	return channel, nil
+}
+
 // isBlocked reports whether the broker has said that it has a resource alarm.
 func (p *publisher) isBlocked() bool {
 	c := p.latest.Load()
-	return c != nil && c.unblocked.Load() != nil && !c.ch.IsClosed()
+	return c != nil && c.alarm.unblocked.Load() != nil && !c.ch.IsClosed()
 }

@@ -49,6 +49,7 @@ func TestRabbitMQCluster(t *testing.T) {
 	})
 	t.Run("FrozenFollower", func(t *testing.T) { c.frozenFollower(t, isolated(t)) })
 	t.Run("NodeWithNoJournalReplica", func(t *testing.T) { c.nodeWithNoJournalReplica(t) })
+	t.Run("JournalLosesItsLeader", func(t *testing.T) { c.journalLosesItsLeader(t, withJournal(isolated(t))) })
 	t.Run("Deploys", func(t *testing.T) { c.deploys(t, isolated(t)) })
 	t.Run("Storm", func(t *testing.T) { c.storm(t, faults.Config{URL: isolated(t), CountsCrashes: true}) })
 	t.Run("Journal", func(t *testing.T) { c.storm(t, faults.Config{URL: withJournal(isolated(t)), CountsCrashes: true}) })
@@ -102,6 +103,31 @@ func (c *rabbitCluster) nodeWithNoJournalReplica(t *testing.T) {
 		w := tarrytest.Work(t, tarrytest.Open(t, url), "", nil)
 		w.Await(tarrytest.Schedule(t, producer, tarry.Task{}).ID, 1)
 		tarrytest.Must(t, w.Stop())
+	}
+}
+
+// journalLosesItsLeader has a mark in flight at that moment, from a producer that has sent
+// far more tasks than marks, and keeps its connection.
+func (c *rabbitCluster) journalLosesItsLeader(t *testing.T, url string) {
+	ctx, hosts := t.Context(), dsn.SplitHosts(url)
+	tarrytest.Must(t, tarrytest.Open(t, hosts[0]).Cancel(ctx, "", "first")) // a stream is led by the node that made it
+	producer := tarrytest.Open(t, hosts[1])
+	tarrytest.ScheduleMany(t, producer, 2000, tarry.Task{ID: "distant", Delay: time.Hour})
+
+	tarrytest.Must(t, c.tell(ctx, "node1", "stall"))
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if producer.Cancel(brief, "", "in flight") == nil {
+		t.Error("a mark was stored while its stream's leader was stopped")
+	}
+	tarrytest.Must(t, errors.Join(c.tell(ctx, "node1", "crash"), c.mend(ctx, "node1", "restart")))
+
+	w := tarrytest.Work(t, tarrytest.Open(t, url), "", nil)
+	tarrytest.Schedule(t, producer, tarry.Task{ID: "cancelled", Delay: 6 * time.Second})
+	tarrytest.Must(t, producer.Cancel(ctx, "", "cancelled"))
+	w.Await(tarrytest.Schedule(t, producer, tarry.Task{ID: "kept", Delay: 8 * time.Second}).ID, 1)
+	if runs := w.Runs("cancelled"); len(runs) > 0 {
+		t.Errorf("a task ran %d times after it was cancelled", len(runs))
 	}
 }
 
