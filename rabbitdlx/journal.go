@@ -183,8 +183,19 @@ func (c *streamCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry))
 	return c.use(ctx, func() error {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		barrier, sent := rand.Text(), make(chan error, 1)
-		go func() { sent <- c.publish(ctx, c.queue, barrier, journal.EmptyEntry()) }()
+		barrier, failed := rand.Text(), make(chan error, 1)
+		send := func() {
+			if err := c.publish(ctx, c.queue, barrier, journal.EmptyEntry()); err != nil {
+				select {
+				case failed <- err:
+				default:
+				}
+			}
+		}
+		go send()
+		// If a barrier were lost, other entries would keep the wait from ending. Any copy will do.
+		resend := time.NewTicker(stuckTime)
+		defer resend.Stop()
 		tick := time.NewTicker(quietTime)
 		defer tick.Stop()
 		for silence := time.Duration(0); ; {
@@ -199,10 +210,10 @@ func (c *streamCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry))
 				} else if m.MessageId == barrier {
 					return nil
 				}
-			case err := <-sent:
-				if err != nil {
-					return err
-				}
+			case err := <-failed:
+				return err
+			case <-resend.C:
+				go send()
 			case <-tick.C:
 				silence += quietTime
 				if silence > quietTime && c.publisher.isBlocked() {
