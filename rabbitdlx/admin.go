@@ -27,14 +27,16 @@ func (b *broker) Find(ctx context.Context, queue string) error {
 func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
 	b.router.forget(route{queue: queue})
 	b.router.forget(route{journal: queue})
-	dead, stream := b.name("dead", queue), b.name("journal", queue)
+	b.router.forget(route{journal: digestsKey(queue)})
+	indexed := []string{b.name("dead", queue), b.name("journal", queue), b.name("journal", digestsKey(queue))}
 	err := b.withDeclarer(ctx, func(d *declarer) {
 		d.deleteQueue(b.name("queue", queue))
-		d.deleteQueue(dead)
-		d.deleteQueue(stream)
+		for _, name := range indexed {
+			d.deleteQueue(name)
+		}
 	})
 	if err == nil {
-		_, err = b.readIndex(ctx, dead, stream)
+		_, err = b.readIndex(ctx, indexed...)
 	}
 	return describe("remove the queue "+queue, err)
 }

@@ -10,7 +10,6 @@ import (
 	amqp "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tarry-go/tarry/internal/journal"
-	"github.com/tarry-go/tarry/internal/retry"
 )
 
 const (
@@ -21,18 +20,11 @@ const (
 
 	// barrierLead is about how long a barrier takes to come back. See journal.Config.Lead.
 	barrierLead = 2 * time.Millisecond
-
-	streamPrefetch = 512
-	offsetHeader   = "x-stream-offset"
-
-	// A stream that sends nothing for quietTime has nothing more. One that owes a barrier
-	// for stuckTime has lost its subscription, as it can when its replica restarts.
-	quietTime, stuckTime = 200 * time.Millisecond, 5 * time.Second
 )
 
-// journal declares NS/journal/Q.
-func (d *declarer) journal(queue string) {
-	name := d.name("journal", queue)
+// journal declares a stream.
+func (d *declarer) journal(key string) {
+	name := d.name("journal", key)
 	d.addToIndex(name)
 	if d.passive {
 		d.count(name)
@@ -49,181 +41,78 @@ func (d *declarer) journal(queue string) {
 type streams struct{ *broker }
 
 func (s streams) Append(ctx context.Context, queue string, entry []byte) error {
-	return s.publish(ctx, queue, rand.Text(), entry)
-}
-
-func (s streams) publish(ctx context.Context, queue, id string, entry []byte) error {
-	m := amqp.Publishing{DeliveryMode: amqp.Persistent, MessageId: id, Body: entry}
-	return s.publisher.send(ctx, []outgoing{{Publishing: m, queue: queue, journal: true}})[0]
+	return stream{s.broker, queue}.append(ctx, rand.Text(), entry, nil)
 }
 
 func (s streams) Open(queue string, from time.Time) journal.Cursor {
-	return &streamCursor{streams: s, queue: queue, from: from}
-}
-
-// A streamCursor is a subscription to a journal. It has a connection of its own, since a
-// resource alarm blocks any that publishes.
-type streamCursor struct {
-	streams
-	queue string
-	from  time.Time
-
-	conn       *amqp.Connection // nil until it has subscribed, and after a fault
-	deliveries <-chan amqp.Delivery
-	noReplica  bool // on the node that it last tried
-
-	// A new subscription begins with the last message again. If that is not the same,
-	// then neither is the stream.
-	lastOffset int64
-	lastID     string
-	resuming   bool
-}
-
-func (c *streamCursor) Close() {
-	if c.conn != nil {
-		closeConn(c.conn)
-		c.conn = nil
+	entries, digests := stream{s.broker, queue}, stream{s.broker, digestsKey(queue)}
+	return &journalCursor{
+		entries:  streamCursor{stream: entries, from: from, prefetch: 512},
+		digests:  streamCursor{stream: digests, from: from, prefetch: 16},
+		digester: newDigester(entries, digests),
 	}
 }
 
-// use subscribes if it must, and starts afresh after a fault of read.
-func (c *streamCursor) use(ctx context.Context, read func() error) (err error) {
-	if c.conn == nil {
-		err = retryWhileQueueStarts(ctx, func() error { return c.subscribe(ctx) })
-	}
-	if err == nil {
-		err = read()
-	}
-	if err != nil {
-		c.Close()
-	}
-	return describe("read "+c.name("journal", c.queue), err)
+// A journalCursor reads a journal: from its digests while it is far behind, and then
+// entry by entry. It sees to it that what it reads in the second way gets a digest.
+type journalCursor struct {
+	entries, digests streamCursor
+	digester         *digester
+	hasCaughtUp      bool
 }
 
-func (c *streamCursor) subscribe(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
-	defer cancel()
-	c.Close()
-	c.router.forget(route{journal: c.queue}) // it may have been deleted
-	if err := c.router.ensure(ctx, route{journal: c.queue}); err != nil {
-		return err
-	}
-	if c.noReplica {
-		ctx = context.WithValue(ctx, otherNodeKey{}, true)
-	}
-	conn, err := c.dial(ctx)
-	if err != nil {
-		return err
-	}
-	c.conn, c.resuming = conn, c.lastID != ""
-	args := amqp.Table{offsetHeader: c.from}
-	if c.resuming {
-		args[offsetHeader] = c.lastOffset
-	}
-	err = closingOnCancel(ctx, conn, func() error {
-		ch, err := conn.Channel()
-		if err == nil {
-			c.deliveries, err = consume(ch, c.name("journal", c.queue), "tarry", streamPrefetch, args)
-		}
-		return err
-	})
-	if c.noReplica = replyCode(err) == amqp.PreconditionFailed; c.noReplica {
-		return fmt.Errorf("the node at %s has no running replica; if that lasts, use rabbitmq-streams add_replica: %w", conn.RemoteAddr(), err)
-	}
-	return c.classify(err)
-}
+var errFarBehind = errors.New("the journal is long")
 
-// receive takes what has come from c.deliveries.
-func (c *streamCursor) receive(m amqp.Delivery, open bool, visit func(journal.Entry)) error {
-	if !open {
-		return errors.New("the subscription has ended")
-	}
-	switch offset, _ := m.Headers[offsetHeader].(int64); {
-	case !c.resuming:
-		c.lastOffset, c.lastID = offset, m.MessageId
-		visit(journal.Entry{Position: offset, Body: m.Body})
-	case offset < c.lastOffset: // this node's replica was behind
-	case offset == c.lastOffset && m.MessageId == c.lastID:
-		c.resuming = false
-	default:
-		return journal.ErrBroken
-	}
-	if m.DeliveryTag%(streamPrefetch/4) == 0 { // to a stream, that only asks for more
-		return m.Ack(true)
-	}
-	return nil
-}
-
-func (c *streamCursor) Follow(ctx context.Context, interrupt <-chan struct{}, visit func(journal.Entry)) error {
-	return c.use(ctx, func() error {
-		for enough := time.After(time.Minute); ; {
-			select {
-			case m, open := <-c.deliveries:
-				if err := c.receive(m, open, visit); err != nil {
-					return err
-				}
-			case <-enough:
-				return nil
-			case <-interrupt:
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
+func (c *journalCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry)) error {
+	// A short journal is not worth a look at the digests. The doubling keeps that look
+	// cheap where they have a gap, or cannot be read.
+	for limit := digestWeight / entryWeight; ; limit *= 2 {
+		read := 0
+		err := c.entries.readToEnd(ctx, func(e streamEntry) error {
+			c.take(e, visit)
+			if read++; read == limit && !c.hasCaughtUp {
+				return errFarBehind
 			}
+			return nil
+		})
+		if !errors.Is(err, errFarBehind) {
+			c.hasCaughtUp = c.hasCaughtUp || err == nil
+			return err
 		}
+		c.readDigests(ctx, visit)
+	}
+}
+
+// readDigests moves the cursor on, for as far as digests join up with its last entry.
+func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entry)) {
+	defer c.digests.unsubscribe()
+	c.digests.last = nil // one that was no use last time may be now
+	// After a fault, the entries themselves serve.
+	_ = c.digests.readToEnd(ctx, func(digest streamEntry) error {
+		last := *c.entries.last
+		for _, e := range entriesAfter(last, digest) {
+			last = streamEntry{DigestEntry: e, offset: last.offset + 1}
+			visit(journal.Entry{Position: last.offset, Body: e.Body})
+		}
+		c.entries.last = &last
+		return nil
+	})
+	c.digester.skipTo(*c.entries.last)
+}
+
+func (c *journalCursor) Follow(ctx context.Context, interrupt <-chan struct{}, visit func(journal.Entry)) error {
+	return c.entries.follow(ctx, interrupt, func(e streamEntry) error {
+		c.take(e, visit)
+		return nil
 	})
 }
 
-// ReadToEnd appends a barrier, which is an empty entry, and reads until that comes back.
-// AMQP has no other way to find a stream's end.
-//
-// During a resource alarm the barrier waits, and so does every mark. The stream has then
-// been read whole once it falls quiet. Without that, a backlog which had raised the alarm
-// could never be worked off.
-func (c *streamCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry)) error {
-	return c.use(ctx, func() error {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		barrier, failed := rand.Text(), make(chan error, 1)
-		send := func() {
-			if err := c.publish(ctx, c.queue, barrier, journal.EmptyEntry()); err != nil {
-				select {
-				case failed <- err:
-				default:
-				}
-			}
-		}
-		go send()
-		// If a barrier were lost, other entries would keep the wait from ending. Any copy will do.
-		resend := time.NewTicker(stuckTime)
-		defer resend.Stop()
-		tick := time.NewTicker(quietTime)
-		defer tick.Stop()
-		for silence := time.Duration(0); ; {
-			select {
-			case m, open := <-c.deliveries:
-				silence = 0
-				if err := c.receive(m, open, visit); err != nil {
-					return err
-				}
-				if m.MessageId == barrier && c.resuming {
-					return journal.ErrBroken
-				} else if m.MessageId == barrier {
-					return nil
-				}
-			case err := <-failed:
-				return err
-			case <-resend.C:
-				go send()
-			case <-tick.C:
-				silence += quietTime
-				if silence > quietTime && c.publisher.isBlocked() {
-					return nil
-				} else if silence > stuckTime {
-					return errors.New("a barrier did not come back")
-				}
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-	})
+func (c *journalCursor) take(e streamEntry, visit func(journal.Entry)) {
+	visit(journal.Entry{Position: e.offset, Body: e.Body})
+	c.digester.add(e)
+}
+
+func (c *journalCursor) Close() {
+	c.digester.close()
+	c.entries.unsubscribe()
 }

@@ -15,6 +15,7 @@ func FuzzDecode(f *testing.F) {
 		nil, {1}, {2}, record, record[:21], {1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1},
 		EncodeEnvelopes([]Envelope{{Identity: 1, Requeues: 300, Record: record}, {}}), AppendEntry(nil, Entry{Origin: 7, Record: record}),
 		EncodeDead(Dead{DiedAt: time.Unix(5, 0), Reason: "why", Record: record}), EncodeHeaders(map[string]string{"": ""}),
+		EncodeDigest([]DigestEntry{{IDSum: 1 << 31, Body: record}, {}}),
 	} {
 		f.Add(seed)
 	}
@@ -23,6 +24,7 @@ func FuzzDecode(f *testing.F) {
 		roundTrip(t, data, DecodeHeaders, EncodeHeaders)
 		roundTrip(t, data, DecodeEnvelopes, EncodeEnvelopes)
 		roundTrip(t, data, DecodeDead, EncodeDead)
+		roundTrip(t, data, DecodeDigest, EncodeDigest)
 		roundTrip(t, data, DecodeEntry, func(e Entry) []byte { return AppendEntry(nil, e) })
 		if r, err := DecodeRecord(data); err == nil && !PeekDue(data).Equal(r.At) || err != nil && !bytes.Equal(r.Payload, data) {
 			t.Errorf("got %+v, %v", r, err)
