@@ -59,6 +59,9 @@ type journalCursor struct {
 	entries, digests streamCursor
 	digester         *digester
 	hasCaughtUp      bool
+	// unproven is the IDSum of the digest that the last entry came from, until the journal
+	// has shown that it has that entry too.
+	unproven *uint32
 }
 
 var errFarBehind = errors.New("the journal is long")
@@ -75,6 +78,9 @@ func (c *journalCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry)
 			}
 			return nil
 		})
+		if errors.Is(err, journal.ErrBroken) && c.unproven != nil {
+			c.entries.falseDigests.Store(*c.unproven, nil) // or the next cursor would end here too
+		}
 		if !errors.Is(err, errFarBehind) {
 			c.hasCaughtUp = c.hasCaughtUp || err == nil
 			return err
@@ -89,12 +95,16 @@ func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entr
 	c.digests.last = nil // one that was no use last time may be now
 	// After a fault, the entries themselves serve.
 	_ = c.digests.readToEnd(ctx, func(digest streamEntry) error {
-		last := *c.entries.last
-		for _, e := range entriesAfter(last, digest) {
-			last = streamEntry{DigestEntry: e, offset: last.offset + 1}
+		last := c.entries.last
+		entries := entriesAfter(*last, digest)
+		if _, isFalse := c.entries.falseDigests.Load(digest.IDSum); isFalse || len(entries) == 0 {
+			return nil
+		}
+		for _, e := range entries {
+			*last = streamEntry{DigestEntry: e, offset: last.offset + 1}
 			visit(journal.Entry{Position: last.offset, Body: e.Body})
 		}
-		c.entries.last = &last
+		c.unproven = &digest.IDSum
 		return nil
 	})
 	c.digester.skipTo(*c.entries.last)
@@ -108,6 +118,7 @@ func (c *journalCursor) Follow(ctx context.Context, interrupt <-chan struct{}, v
 }
 
 func (c *journalCursor) take(e streamEntry, visit func(journal.Entry)) {
+	c.unproven = nil
 	visit(journal.Entry{Position: e.offset, Body: e.Body})
 	c.digester.add(e)
 }

@@ -99,6 +99,10 @@ type broker struct {
 	management *management // nil unless opened from a URL
 	dead       deadQueues
 
+	// falseDigests has the IDSum of each digest that went on where its journal did not, as
+	// can happen after a power cut.
+	falseDigests sync.Map
+
 	life       context.Context // ends when the background work must stop
 	stop       context.CancelFunc
 	background sync.WaitGroup

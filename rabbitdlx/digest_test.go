@@ -1,0 +1,162 @@
+package rabbitdlx
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"hash/crc32"
+	"net"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	amqp "github.com/rabbitmq/amqp091-go"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/journal"
+	"github.com/tarry-go/tarry/testdata/tarrytest"
+)
+
+const longJournal = 40_000
+
+// appendEntries appends entries of 30 bytes, as one mark makes, and returns them. Each is
+// also its message's ID.
+func (f *fixture) appendEntries(n int) (bodies [][]byte) {
+	f.Helper()
+	tarrytest.Must(f, streams{f.broker}.Append(f.Context(), "default", journal.EmptyEntry()))
+	f.on(func(ch *amqp.Channel) error {
+		var last *amqp.DeferredConfirmation
+		err := ch.Confirm(false)
+		for err == nil && len(bodies) < n {
+			id := "mark" + rand.Text()
+			m := amqp.Publishing{MessageId: id, Body: []byte(id)}
+			bodies = append(bodies, m.Body)
+			last, err = ch.PublishWithDeferredConfirm("", f.name("journal", "default"), false, false, m)
+		}
+		if err == nil && !last.Wait() {
+			return errNacked
+		}
+		return err
+	})
+	return bodies
+}
+
+// A replayed journal is what a new worker has read of it.
+type replayed struct {
+	bodies   [][]byte // those that appendEntries made
+	received int64    // in bytes
+}
+
+type countingConn struct {
+	net.Conn
+	received *atomic.Int64
+}
+
+func (c countingConn) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	c.received.Add(int64(n))
+	return n, err
+}
+
+// replay reads the journal as a new worker does, which then stays until the test ends.
+func (f *fixture) replay() (got replayed) {
+	f.Helper()
+	var received atomic.Int64
+	url, _, _ := strings.Cut(f.url, "?")
+	b, err := start(f.Context(), func(ctx context.Context) (*amqp.Connection, error) {
+		return amqp.DialConfig(url, amqp.Config{Dial: func(network, address string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+			return countingConn{conn, &received}, err
+		}})
+	}, f.config)
+	tarrytest.Must(f, err)
+	cursor := streams{b}.Open("default", time.Now().Add(-time.Hour))
+	f.Cleanup(func() {
+		cursor.Close()
+		tarrytest.Must(f, b.Close())
+	})
+	var next int64
+	tarrytest.Must(f, cursor.ReadToEnd(f.Context(), func(e journal.Entry) {
+		if e.Position != next {
+			f.Fatalf("got the entry at %d, want that at %d", e.Position, next)
+		}
+		next++
+		if bytes.HasPrefix(e.Body, []byte("mark")) {
+			got.bodies = append(got.bodies, e.Body)
+		}
+	}))
+	got.received = received.Load()
+	return got
+}
+
+// expectQuickReplay has one worker read the entries one by one, and later ones find its digests.
+func (f *fixture) expectQuickReplay(want [][]byte) {
+	f.Helper()
+	replay := func() int64 {
+		got := f.replay()
+		if !slices.EqualFunc(got.bodies, want, bytes.Equal) {
+			f.Fatalf("got %d entries, want the same %d as were appended", len(got.bodies), len(want))
+		}
+		return got.received
+	}
+	first := replay()
+	tarrytest.Eventually(f, "a new worker to need under half of the first one's traffic", func() bool { return replay() < first/2 })
+}
+
+func TestANewWorkerReadsALongJournalFromDigests(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.expectQuickReplay(f.appendEntries(longJournal))
+}
+
+func TestDigestsOfADeletedJournalAreIgnored(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	f.expectQuickReplay(f.appendEntries(longJournal))
+	f.deleteQueue(f.name("journal", "default"))
+	want := f.appendEntries(longJournal / 4)
+	for range 2 {
+		if got := f.replay(); !slices.EqualFunc(got.bodies, want, bytes.Equal) {
+			t.Fatalf("got %d entries, want the %d of the new journal", len(got.bodies), len(want))
+		}
+	}
+}
+
+func TestDigestsThatAreRefusedCostOnlyTime(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	tarrytest.Must(t, f.declare(f.conn, func(d *declarer) { d.queue(f.name("journal", "default", "digests"), nil) }))
+	t.Cleanup(func() { f.deleteQueue(f.name("journal", "default", "digests")) })
+	want := f.appendEntries(longJournal / 4)
+	if got := f.replay(); !slices.EqualFunc(got.bodies, want, bytes.Equal) {
+		t.Errorf("got %d entries, want the same %d as were appended", len(got.bodies), len(want))
+	}
+}
+
+// A power cut can take a journal's last entries, and leave their digest.
+func TestADigestOfEntriesThatWereLostStopsNoWorker(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "journal=true")
+	var entries []codec.DigestEntry
+	for _, body := range append(f.appendEntries(1200), []byte("lost")) {
+		entries = append(entries, codec.DigestEntry{IDSum: crc32.ChecksumIEEE(body), Body: body})
+	}
+	digests := stream{f.broker, digestsKey("default")}
+	tarrytest.Must(t, digests.append(t.Context(), rand.Text(), codec.EncodeDigest(entries), amqp.Table{firstHeader: int64(1)}))
+
+	var log tarrytest.Log
+	s := tarrytest.Open(t, f.url, log.Option())
+	tarrytest.Schedule(t, s, tarry.Task{ID: "cancelled"})
+	tarrytest.Must(t, s.Cancel(t.Context(), "", "cancelled"))
+	w := tarrytest.Work(t, s, "", nil, tarry.Concurrency(1))
+	w.Await(tarrytest.Schedule(t, s, tarry.Task{ID: "kept"}).ID, 1)
+	if len(w.Runs("cancelled")) > 0 {
+		t.Error("the cancelled task ran")
+	}
+	if !strings.Contains(log.String(), "marks are missing") {
+		t.Errorf("got the log %q, want a warning", log.String())
+	}
+}
