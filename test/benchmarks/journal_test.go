@@ -102,21 +102,48 @@ func BenchmarkJournalWorkerMemory(b *testing.B) {
 	const marks, callers = 1_000_000, 1000
 	each(b, journaled, func(b *testing.B, url string) {
 		s := tarrytest.Open(b, withJournal(url))
-		var cancelling sync.WaitGroup
-		for caller := range callers {
-			cancelling.Go(func() {
-				for i := range marks / callers {
-					if err := s.Cancel(b.Context(), "", fmt.Sprint(caller, "-", i)); err != nil {
-						b.Error(err)
-						return
-					}
-				}
-			})
-		}
-		cancelling.Wait()
+		cancelMany(b, s, marks, callers)
 		before, began := usage.LiveHeap(), time.Now()
 		tarrytest.Work(b, s, "", nil).Await(tarrytest.Schedule(b, s, tarry.Task{}).ID, 1)
 		b.ReportMetric(time.Since(began).Seconds(), "start-s")
 		b.ReportMetric((usage.LiveHeap()-before)/marks, "B/mark")
 	})
+}
+
+// BenchmarkJournalWorkerStart has workers start on a journal whose marks came a few at a
+// time, as they do in a service. The first finds no trace of any other, and the rest follow it.
+func BenchmarkJournalWorkerStart(b *testing.B) {
+	const marks, callers, turns = 200_000, 4, 3
+	each(b, journaled, func(b *testing.B, url string) {
+		s := tarrytest.Open(b, withJournal(url))
+		cancelMany(b, s, marks, callers)
+		var took []float64
+		for range 1 + turns {
+			began := time.Now()
+			w := tarrytest.Work(b, s, "", nil)
+			w.Await(tarrytest.Schedule(b, s, tarry.Task{}).ID, 1)
+			took = append(took, time.Since(began).Seconds())
+			tarrytest.Must(b, w.Stop())
+		}
+		first, later := took[0], slices.Sorted(slices.Values(took[1:]))[turns/2]
+		b.ReportMetric(first, "first-s")
+		b.ReportMetric(later, "later-s")
+		b.ReportMetric(later/first, "later/first")
+		b.ReportMetric(0, "ns/op")
+	})
+}
+
+func cancelMany(b *testing.B, s tarry.Scheduler, n, callers int) {
+	var cancelling sync.WaitGroup
+	for caller := range callers {
+		cancelling.Go(func() {
+			for i := range n / callers {
+				if err := s.Cancel(b.Context(), "", fmt.Sprint(caller, "-", i)); err != nil {
+					b.Error(err)
+					return
+				}
+			}
+		})
+	}
+	cancelling.Wait()
 }
