@@ -149,18 +149,23 @@ func (w *writer) prepare(ctx context.Context) error {
 
 // appendVoids writes marks that take the place of their tasks' own, and supersede nothing.
 func (w *writer) appendVoids(ctx context.Context, marks []codec.Mark) error {
-	return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(codec.JournalEntry{WrittenAt: time.Now(), Void: true, Marks: marks}))
+	return w.append(ctx, codec.JournalEntry{Void: true, Marks: marks})
+}
+
+func (w *writer) append(ctx context.Context, entry codec.JournalEntry) error {
+	entry.WrittenAt = time.Now()
+	return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry))
 }
 
 // mark outlasts its caller for a moment, since a task with no mark cannot be cancelled.
 func (w *writer) mark(ctx context.Context, stamps []*Stamp) error {
-	entry := codec.JournalEntry{WrittenAt: time.Now(), Marks: make([]codec.Mark, len(stamps))}
+	entry := codec.JournalEntry{Marks: make([]codec.Mark, len(stamps))}
 	for i, s := range stamps {
 		entry.Marks[i] = s.mark()
 	}
 	ctx, cancel := retry.Linger(ctx)
 	defer cancel()
-	if err := repeat(ctx, func() error { return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry)) }); err != nil {
+	if err := repeat(ctx, func() error { return w.append(ctx, entry) }); err != nil {
 		return fmt.Errorf("tarry: the task is stored, but its mark may not be in the journal: %v", err) //nolint:errorlint // an ErrInvalid would say that nothing was written
 	}
 	return w.waitLead(ctx)
@@ -217,11 +222,11 @@ func (w *writer) flush(reqs []request, void bool) {
 		if len(reqs) == 0 {
 			return nil
 		}
-		entry := codec.JournalEntry{WrittenAt: time.Now(), Void: void}
+		entry := codec.JournalEntry{Void: void}
 		for _, req := range reqs {
 			entry.Marks = append(entry.Marks, req.mark)
 		}
-		return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry))
+		return w.append(ctx, entry)
 	})
 	for _, req := range reqs {
 		req.result <- err
