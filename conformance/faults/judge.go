@@ -58,7 +58,9 @@ func (j judge) fill(report *Report, h *history) {
 			}
 		}
 		late := lateness(events)
-		report.Latest = max(report.Latest, late)
+		if late > report.Latest {
+			report.Latest, report.latestHistory = late, describe(events, "was the latest to start")
+		}
 		if j.maxLateness > 0 && late > j.maxLateness {
 			report.Violations = append(report.Violations, describe(events, fmt.Sprint("started ", late, " late")))
 		}

@@ -36,6 +36,8 @@ type Report struct {
 
 	// Violations each describe one, with the history of its ID.
 	Violations []string
+
+	latestHistory string
 }
 
 // Repeats sums up those that one kind of fault caused.
@@ -74,6 +76,9 @@ func (r Report) String() string {
 		r.Warm.HeapBytes>>10, r.Final.HeapBytes>>10, r.Warm.Goroutines, r.Final.Goroutines)
 	for _, f := range r.ByFault {
 		fmt.Fprintf(&text, "\n\t%s: %d repeated of %d allowed; over its bound %d of %d times", f.Fault, f.Repeated, f.Bound, f.Exceeded, f.Times)
+	}
+	if r.latestHistory != "" {
+		text.WriteString("\n" + r.latestHistory)
 	}
 	return text.String()
 }
