@@ -129,7 +129,6 @@ func TestDigestsThatAreRefusedCostOnlyTime(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	tarrytest.Must(t, f.declare(f.conn, func(d *declarer) { d.queue(f.name("journal", "default", "digests"), nil) }))
-	t.Cleanup(func() { f.deleteQueue(f.name("journal", "default", "digests")) })
 	want := f.appendEntries(longJournal / 4)
 	if got := f.replay(); !slices.EqualFunc(got.bodies, want, bytes.Equal) {
 		t.Errorf("got %d entries, want the same %d as were appended", len(got.bodies), len(want))
@@ -141,7 +140,7 @@ func TestADigestOfEntriesThatWereLostStopsNoWorker(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "journal=true")
 	var entries []codec.DigestEntry
-	for _, body := range append(f.appendEntries(1200), []byte("lost")) {
+	for _, body := range append(f.appendEntries(1200), slices.Repeat([][]byte{[]byte("lost")}, 500)...) {
 		entries = append(entries, codec.DigestEntry{IDSum: crc32.ChecksumIEEE(body), Body: body})
 	}
 	digests := stream{f.broker, digestsKey("default")}

@@ -49,13 +49,15 @@ type streamCursor struct {
 	prefetch int // a multiple of 4
 
 	conn       *amqp.Connection // nil until it has subscribed, and after a fault
+	ch         *amqp.Channel
 	deliveries <-chan amqp.Delivery
 	noReplica  bool // on the node that it last tried
 
 	// A new subscription begins with the last message again. If that is not the same,
-	// then neither is the stream.
-	last     *streamEntry
-	resuming bool
+	// then neither is the stream. One that began beyond the stream's end would only be
+	// silent, so the cursor first probes the end, and goes back from there.
+	last              *streamEntry
+	resuming, probing bool
 }
 
 func (c *streamCursor) unsubscribe() {
@@ -94,38 +96,49 @@ func (c *streamCursor) subscribe(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.conn, c.resuming = conn, c.last != nil
-	args := amqp.Table{offsetHeader: c.from}
+	c.conn, c.ch, c.resuming, c.probing = conn, nil, c.last != nil, c.last != nil
 	if c.resuming {
-		args[offsetHeader] = c.last.offset
+		return c.consume(ctx, amqp.Table{offsetHeader: "last"})
 	}
-	err = closingOnCancel(ctx, conn, func() error {
-		ch, err := conn.Channel()
-		if err == nil {
-			c.deliveries, err = consume(ch, c.name("journal", c.key), "tarry", c.prefetch, args)
+	return c.consume(ctx, amqp.Table{offsetHeader: c.from})
+}
+
+// consume replaces the connection's subscription, if it has one.
+func (c *streamCursor) consume(ctx context.Context, args amqp.Table) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
+	defer cancel()
+	err := closingOnCancel(ctx, c.conn, func() (err error) {
+		if c.ch != nil {
+			_ = c.ch.Close() // a fault of the connection shows below
+		}
+		if c.ch, err = c.conn.Channel(); err == nil {
+			c.deliveries, err = consume(c.ch, c.name("journal", c.key), "tarry", c.prefetch, args)
 		}
 		return err
 	})
 	if c.noReplica = replyCode(err) == amqp.PreconditionFailed; c.noReplica {
-		return fmt.Errorf("the node at %s has no running replica; if that lasts, use rabbitmq-streams add_replica: %w", conn.RemoteAddr(), err)
+		return fmt.Errorf("the node at %s has no running replica; if that lasts, use rabbitmq-streams add_replica: %w", c.conn.RemoteAddr(), err)
 	}
 	return c.classify(err)
 }
 
 // receive takes what has come from c.deliveries.
-func (c *streamCursor) receive(m amqp.Delivery, open bool, visit func(streamEntry) error) error {
+func (c *streamCursor) receive(ctx context.Context, m amqp.Delivery, open bool, visit func(streamEntry) error) error {
 	if !open {
 		return errors.New("the subscription has ended")
 	}
-	e := streamEntry{DigestEntry: codec.DigestEntry{IDSum: crc32.ChecksumIEEE([]byte(m.MessageId)), Body: m.Body}, headers: m.Headers}
-	e.offset, _ = m.Headers[offsetHeader].(int64)
+	e := streamEntry{DigestEntry: codec.DigestEntry{IDSum: crc32.ChecksumIEEE([]byte(m.MessageId)), Body: m.Body}, offset: offsetOf(m), headers: m.Headers}
+	isProbe := c.probing
+	c.probing = false
 	switch {
+	case isProbe && e.offset > c.last.offset:
+		return c.consume(ctx, amqp.Table{offsetHeader: c.last.offset})
 	case !c.resuming:
 		c.last = &e
 		if err := visit(e); err != nil {
 			return err
 		}
-	case e.offset < c.last.offset: // this node's replica was behind
+	case e.offset < c.last.offset: // the probe's, or this node's replica was behind
 	case e.offset == c.last.offset && e.IDSum == c.last.IDSum:
 		c.resuming = false
 	default:
@@ -137,12 +150,17 @@ func (c *streamCursor) receive(m amqp.Delivery, open bool, visit func(streamEntr
 	return nil
 }
 
+func offsetOf(m amqp.Delivery) int64 {
+	offset, _ := m.Headers[offsetHeader].(int64)
+	return offset
+}
+
 func (c *streamCursor) follow(ctx context.Context, interrupt <-chan struct{}, visit func(streamEntry) error) error {
 	return c.use(ctx, func() error {
 		for enough := time.After(time.Minute); ; {
 			select {
 			case m, open := <-c.deliveries:
-				if err := c.receive(m, open, visit); err != nil {
+				if err := c.receive(ctx, m, open, visit); err != nil {
 					return err
 				}
 			case <-enough:
@@ -182,21 +200,23 @@ func (c *streamCursor) readToEnd(ctx context.Context, visit func(streamEntry) er
 			select {
 			case m, open := <-c.deliveries:
 				silence = 0
-				if err := c.receive(m, open, visit); err != nil {
+				if err := c.receive(ctx, m, open, visit); err != nil {
 					return err
 				}
-				if m.MessageId == barrier && c.resuming {
-					return journal.ErrBroken
-				} else if m.MessageId == barrier {
+				if m.MessageId == barrier && !c.resuming {
 					return nil
+				} else if m.MessageId == barrier && offsetOf(m) < c.last.offset {
+					return journal.ErrBroken
 				}
 			case err := <-failed:
 				return err
 			case <-tick.C:
 				waited, silence = waited+quietTime, silence+quietTime
-				switch {
-				case silence > quietTime && c.publisher.isBlocked():
+				switch blocked := c.publisher.isBlocked(); {
+				case blocked && silence > quietTime && !c.resuming:
 					return nil
+				case blocked && silence > stuckTime: // it ends before the last entry
+					return journal.ErrBroken
 				case silence > stuckTime:
 					return errors.New("a barrier did not come back")
 				case waited%stuckTime == 0: // if it was lost, other entries keep up the wait

@@ -308,6 +308,9 @@ func (j journalTest) outageOutlastsTheHorizon() {
 
 func (j journalTest) deleted(underAWorker bool) {
 	s, log := j.open(0)
+	for range 500 { // so that the new journal stays shorter than the old
+		j.cancel(s, "other")
+	}
 	var w *Worker
 	if underAWorker {
 		w = j.joined(s, nil)
