@@ -28,15 +28,14 @@ func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
 	b.router.forget(route{queue: queue})
 	b.router.forget(route{journal: queue})
 	b.router.forget(route{journal: digestsKey(queue)})
-	indexed := []string{b.name("dead", queue), b.name("journal", queue), b.name("journal", digestsKey(queue))}
+	dead, entries := b.name("dead", queue), b.name("journal", queue)
 	err := b.withDeclarer(ctx, func(d *declarer) {
-		d.deleteQueue(b.name("queue", queue))
-		for _, name := range indexed {
+		for _, name := range []string{b.name("queue", queue), dead, entries, b.name("journal", digestsKey(queue))} {
 			d.deleteQueue(name)
 		}
 	})
 	if err == nil {
-		_, err = b.readIndex(ctx, indexed...)
+		_, err = b.readIndex(ctx, dead, entries)
 	}
 	return describe("remove the queue "+queue, err)
 }
@@ -53,10 +52,11 @@ func (b *broker) Drop(ctx context.Context) error {
 		for _, ttl := range rungs.Rungs {
 			names = append(names, b.rungName(ttl))
 		}
-		for _, kind := range []string{"delay", "journal"} {
-			for _, name := range b.namesOf(kind, entries) {
-				names = append(names, b.name(kind, name))
-			}
+		for _, delay := range b.namesOf("delay", entries) {
+			names = append(names, b.name("delay", delay))
+		}
+		for _, queue := range b.namesOf("journal", entries) {
+			names = append(names, b.name("journal", queue), b.name("journal", digestsKey(queue)))
 		}
 		for _, queue := range b.namesOf("dead", entries) {
 			names = append(names, b.name("queue", queue), b.name("dead", queue))

@@ -71,7 +71,7 @@ type digester struct {
 
 func newDigester(entries, digests stream) *digester {
 	d := &digester{entries: entries, digests: digests, threshold: newThreshold()}
-	d.failures = outage.Tracker{Logger: entries.config.Logger.With("queue", entries.key), Message: "tarry: cannot write a digest of the journal; new workers may be slow to start"}
+	d.failures = outage.Tracker{Logger: entries.config.Logger.With("queue", entries.key), Message: "tarry: cannot keep digests of the journal; new workers may be slow to start"}
 	d.life, d.end = context.WithCancel(entries.life)
 	return d
 }
@@ -87,6 +87,7 @@ func (d *digester) add(e streamEntry) {
 	d.keep(e)
 	if digested, ok := e.headers[digestedHeader].(int64); ok {
 		d.dropBefore(digested)
+		d.threshold = newThreshold()
 	}
 	for d.weight > maxWaitingWeight && len(d.waiting) > 1 {
 		d.dropBefore(d.first + 1)
@@ -125,7 +126,6 @@ func (d *digester) dropBefore(offset int64) {
 		d.weight -= weightOf(d.waiting[0])
 		d.waiting[0], d.waiting = codec.DigestEntry{}, d.waiting[1:]
 	}
-	d.threshold = newThreshold()
 }
 
 func (d *digester) run() {

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	amqp "github.com/rabbitmq/amqp091-go"
@@ -22,10 +23,13 @@ const (
 	barrierLead = 2 * time.Millisecond
 )
 
-// journal declares a stream.
+// journal declares a stream. One of digests is found by its journal's name, and stays out
+// of the index: a reader declares it, and must not publish while there may be an alarm.
 func (d *declarer) journal(key string) {
 	name := d.name("journal", key)
-	d.addToIndex(name)
+	if !strings.HasSuffix(key, digestsKey("")) {
+		d.addToIndex(name)
+	}
 	if d.passive {
 		d.count(name)
 	}
@@ -53,48 +57,47 @@ func (s streams) Open(queue string, from time.Time) journal.Cursor {
 	}
 }
 
-// A journalCursor reads a journal: from its digests while it is far behind, and then
-// entry by entry. It sees to it that what it reads in the second way gets a digest.
+// A journalCursor reads a journal: from its digests until it has first caught up, and
+// then entry by entry. It sees to it that what it reads in the second way gets a digest.
 type journalCursor struct {
 	entries, digests streamCursor
 	digester         *digester
 	hasCaughtUp      bool
-	// unproven is the IDSum of the digest that the last entry came from, until the journal
-	// has shown that it has that entry too.
-	unproven *uint32
+	lastDigest       *uint32 // its IDSum, if the last entry came from one
 }
 
 var errFarBehind = errors.New("the journal is long")
 
 func (c *journalCursor) ReadToEnd(ctx context.Context, visit func(journal.Entry)) error {
-	// A short journal is not worth a look at the digests. The doubling keeps that look
-	// cheap where they have a gap, or cannot be read.
-	for limit := digestWeight / entryWeight; ; limit *= 2 {
-		read := 0
+	for limit := digestWeight; ; { // a shorter journal has no digest
+		weight := 0
 		err := c.entries.readToEnd(ctx, func(e streamEntry) error {
 			c.take(e, visit)
-			if read++; read == limit && !c.hasCaughtUp {
+			if weight += weightOf(e.DigestEntry); weight >= limit && !c.hasCaughtUp {
 				return errFarBehind
 			}
 			return nil
 		})
-		if errors.Is(err, journal.ErrBroken) && c.unproven != nil {
-			c.entries.falseDigests.Store(*c.unproven, nil) // or the next cursor would end here too
+		if errors.Is(err, journal.ErrBroken) && c.lastDigest != nil {
+			c.entries.falseDigests.Store(*c.lastDigest, nil) // or the next cursor would end here too
 		}
 		if !errors.Is(err, errFarBehind) {
 			c.hasCaughtUp = c.hasCaughtUp || err == nil
 			return err
 		}
-		c.readDigests(ctx, visit)
+		if c.readDigests(ctx, visit) {
+			limit = 4 * digestWeight // more than follows the newest digest, so it means a gap
+		} else {
+			limit *= 2
+		}
 	}
 }
 
 // readDigests moves the cursor on, for as far as digests join up with its last entry.
-func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entry)) {
+func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entry)) (moved bool) {
 	defer c.digests.unsubscribe()
 	c.digests.last = nil // one that was no use last time may be now
-	// After a fault, the entries themselves serve.
-	_ = c.digests.readToEnd(ctx, func(digest streamEntry) error {
+	err := c.digests.readToEnd(ctx, func(digest streamEntry) error {
 		last := c.entries.last
 		entries := entriesAfter(*last, digest)
 		if _, isFalse := c.entries.falseDigests.Load(digest.IDSum); isFalse || len(entries) == 0 {
@@ -104,10 +107,14 @@ func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entr
 			*last = streamEntry{DigestEntry: e, offset: last.offset + 1}
 			visit(journal.Entry{Position: last.offset, Body: e.Body})
 		}
-		c.unproven = &digest.IDSum
+		c.lastDigest, moved = new(digest.IDSum), true
 		return nil
 	})
+	if err != nil && ctx.Err() == nil {
+		c.entries.config.Logger.Warn("tarry: cannot read the journal's digests; reading it entry by entry", "queue", c.entries.key, "error", err)
+	}
 	c.digester.skipTo(*c.entries.last)
+	return moved
 }
 
 func (c *journalCursor) Follow(ctx context.Context, interrupt <-chan struct{}, visit func(journal.Entry)) error {
@@ -118,7 +125,7 @@ func (c *journalCursor) Follow(ctx context.Context, interrupt <-chan struct{}, v
 }
 
 func (c *journalCursor) take(e streamEntry, visit func(journal.Entry)) {
-	c.unproven = nil
+	c.lastDigest = nil
 	visit(journal.Entry{Position: e.offset, Body: e.Body})
 	c.digester.add(e)
 }

@@ -91,6 +91,7 @@ func TestDueTasksRunAndCancelledOnesDoNotUnderAMemoryAlarm(t *testing.T) {
 	for _, id := range []string{"cancelled", "spared"} {
 		tarrytest.Schedule(t, s, tarry.Task{ID: id})
 	}
+	f.appendEntries(5000) // enough for the queue's first digest
 	tarrytest.Must(t, s.Cancel(t.Context(), "", "cancelled"))
 	f.rabbitmqctl("set_vm_memory_high_watermark", "0.000001")
 	t.Cleanup(func() { f.rabbitmqctl("set_vm_memory_high_watermark", "0.4") })
