@@ -24,8 +24,8 @@ import (
 // those of a journal that was deleted do no harm.
 
 const (
-	// firstHeader has the offset of a digest's first entry.
-	firstHeader = "first"
+	// lastHeader is on a digest, and has the offset of its last entry.
+	lastHeader = "last"
 	// digestedHeader is on an empty entry of the journal, and has the offset of a digest's
 	// last entry. It spares the other workers from writing the same digest.
 	digestedHeader = "digested"
@@ -39,14 +39,13 @@ const (
 func digestsKey(queue string) string { return queue + "/digests" }
 
 // entriesAfter returns a digest's entries that come after last, if it has that one.
-func entriesAfter(last, digest streamEntry) []codec.DigestEntry {
-	first, isDigest := digest.headers[firstHeader].(int64)
-	if !isDigest || first > last.offset {
+func entriesAfter(last codec.DigestEntry, digest streamEntry) []codec.DigestEntry {
+	if end, _ := digest.headers[lastHeader].(int64); end <= last.Offset { // a barrier has none
 		return nil
 	}
 	entries, _ := codec.DecodeDigest(digest.Body) // a bad one has none
-	i := last.offset - first
-	if i < 0 || i >= int64(len(entries)) || entries[i].IDSum != last.IDSum {
+	i := slices.IndexFunc(entries, func(e codec.DigestEntry) bool { return e.Offset == last.Offset && e.IDSum == last.IDSum })
+	if i < 0 {
 		return nil
 	}
 	return entries[i+1:]
@@ -63,7 +62,6 @@ type digester struct {
 
 	mu        sync.Mutex
 	waiting   []codec.DigestEntry // the last that has a digest, if it was read, and those after it
-	first     int64               // the offset of waiting[0]
 	weight    int                 // of waiting
 	threshold int                 // is random, so that one worker reaches it well before the others
 	writing   bool
@@ -84,13 +82,13 @@ func weightOf(e codec.DigestEntry) int { return entryWeight + len(e.Body) }
 func (d *digester) add(e streamEntry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.keep(e)
+	d.waiting, d.weight = append(d.waiting, e.DigestEntry), d.weight+weightOf(e.DigestEntry)
 	if digested, ok := e.headers[digestedHeader].(int64); ok {
 		d.dropBefore(digested)
 		d.threshold = newThreshold()
 	}
 	for d.weight > maxWaitingWeight && len(d.waiting) > 1 {
-		d.dropBefore(d.first + 1)
+		d.dropBefore(d.waiting[1].Offset)
 	}
 	if d.isDue() && !d.writing {
 		d.writing = true
@@ -99,30 +97,18 @@ func (d *digester) add(e streamEntry) {
 }
 
 // skipTo is told how far the cursor has come by reading digests.
-func (d *digester) skipTo(last streamEntry) {
+func (d *digester) skipTo(last codec.DigestEntry) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if last.offset >= d.next() {
-		d.waiting, d.weight = nil, 0
-		d.keep(last)
-	}
+	d.waiting, d.weight = []codec.DigestEntry{last}, weightOf(last)
 }
 
-// The caller of these four holds d.mu.
-
-func (d *digester) next() int64 { return d.first + int64(len(d.waiting)) }
-
+// isDue is called with d.mu held.
 func (d *digester) isDue() bool { return d.weight >= d.threshold && len(d.waiting) > 1 }
 
-func (d *digester) keep(e streamEntry) {
-	if e.offset != d.next() {
-		d.waiting, d.first, d.weight = nil, e.offset, 0
-	}
-	d.waiting, d.weight = append(d.waiting, e.DigestEntry), d.weight+weightOf(e.DigestEntry)
-}
-
+// dropBefore is called with d.mu held.
 func (d *digester) dropBefore(offset int64) {
-	for ; d.first < offset && len(d.waiting) > 1; d.first++ {
+	for len(d.waiting) > 1 && d.waiting[0].Offset < offset {
 		d.weight -= weightOf(d.waiting[0])
 		d.waiting[0], d.waiting = codec.DigestEntry{}, d.waiting[1:]
 	}
@@ -130,11 +116,11 @@ func (d *digester) dropBefore(offset int64) {
 
 func (d *digester) run() {
 	for d.life.Err() == nil {
-		first, entries := d.nextDigest()
+		entries := d.nextDigest()
 		if entries == nil {
 			return
 		}
-		if err := d.write(first, entries); err != nil {
+		if err := d.write(entries); err != nil {
 			d.failures.Pause(d.life, err)
 		} else {
 			d.failures.End()
@@ -142,27 +128,27 @@ func (d *digester) run() {
 	}
 }
 
-// nextDigest returns no entries if none is due, and run must then end.
-func (d *digester) nextDigest() (first int64, entries []codec.DigestEntry) {
+// nextDigest returns nil if none is due, and run must then end.
+func (d *digester) nextDigest() []codec.DigestEntry {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.writing = d.isDue(); !d.writing {
-		return 0, nil
+		return nil
 	}
 	n := 1
 	for weight := 0; n < len(d.waiting) && weight < 2*digestWeight; n++ {
 		weight += weightOf(d.waiting[n])
 	}
-	return d.first, slices.Clone(d.waiting[:n])
+	return slices.Clone(d.waiting[:n])
 }
 
-func (d *digester) write(first int64, entries []codec.DigestEntry) error {
+func (d *digester) write(entries []codec.DigestEntry) error {
 	ctx, cancel := context.WithTimeout(d.life, retry.CallTimeout)
 	defer cancel()
-	if err := d.digests.append(ctx, rand.Text(), codec.EncodeDigest(entries), amqp.Table{firstHeader: first}); err != nil {
+	last := entries[len(entries)-1].Offset
+	if err := d.digests.append(ctx, rand.Text(), codec.EncodeDigest(entries), amqp.Table{lastHeader: last}); err != nil {
 		return err
 	}
-	last := first + int64(len(entries)) - 1
 	d.mu.Lock()
 	d.dropBefore(last)
 	d.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"hash/crc32"
 	"net"
 	"slices"
@@ -80,10 +81,10 @@ func (f *fixture) replay() (got replayed) {
 	})
 	var next int64
 	tarrytest.Must(f, cursor.ReadToEnd(f.Context(), func(e journal.Entry) {
-		if e.Position != next {
-			f.Fatalf("got the entry at %d, want that at %d", e.Position, next)
+		if e.Position < next {
+			f.Fatalf("got the entry at %d after that at %d", e.Position, next-1)
 		}
-		next++
+		next = e.Position + 1
 		if bytes.HasPrefix(e.Body, []byte("mark")) {
 			got.bodies = append(got.bodies, e.Body)
 		}
@@ -140,11 +141,11 @@ func TestADigestOfEntriesThatWereLostStopsNoWorker(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "journal=true")
 	var entries []codec.DigestEntry
-	for _, body := range append(f.appendEntries(1200), slices.Repeat([][]byte{[]byte("lost")}, 500)...) {
-		entries = append(entries, codec.DigestEntry{IDSum: crc32.ChecksumIEEE(body), Body: body})
+	for i, body := range append(f.appendEntries(1200), slices.Repeat([][]byte{[]byte("lost")}, 500)...) {
+		entries = append(entries, codec.DigestEntry{Offset: int64(1 + i), IDSum: crc32.ChecksumIEEE(body), Body: body})
 	}
 	digests := stream{f.broker, digestsKey("default")}
-	tarrytest.Must(t, digests.append(t.Context(), rand.Text(), codec.EncodeDigest(entries), amqp.Table{firstHeader: int64(1)}))
+	tarrytest.Must(t, digests.append(t.Context(), rand.Text(), codec.EncodeDigest(entries), amqp.Table{lastHeader: int64(len(entries))}))
 
 	var log tarrytest.Log
 	s := tarrytest.Open(t, f.url, log.Option())
@@ -158,4 +159,26 @@ func TestADigestOfEntriesThatWereLostStopsNoWorker(t *testing.T) {
 	if !strings.Contains(log.String(), "marks are missing") {
 		t.Errorf("got the log %q, want a warning", log.String())
 	}
+}
+
+// The broker begins each segment with a record of its own, which takes an offset.
+func TestDigestsJoinUpAcrossSegments(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t)
+	const entries, size = 100, journalSegmentBytes / 64
+	log := streams{f.broker}
+	for range entries {
+		tarrytest.Must(t, log.Append(t.Context(), "default", make([]byte, size)))
+	}
+	f.replay()
+	tarrytest.Eventually(t, "digests alone to lead from the first entry to the last few", func() bool {
+		cursor, _ := log.Open("default", time.Now().Add(-time.Hour)).(*journalCursor)
+		defer cursor.Close()
+		if err := cursor.entries.readToEnd(t.Context(), func(streamEntry) error { return errFarBehind }); !errors.Is(err, errFarBehind) {
+			t.Fatalf("got %v, want the first entry", err)
+		}
+		read := 0
+		cursor.readDigests(t.Context(), func(journal.Entry) { read++ })
+		return read >= entries-2*digestWeight/size-1
+	})
 }

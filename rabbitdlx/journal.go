@@ -98,22 +98,23 @@ func (c *journalCursor) readDigests(ctx context.Context, visit func(journal.Entr
 	defer c.digests.unsubscribe()
 	c.digests.last = nil // one that was no use last time may be now
 	err := c.digests.readToEnd(ctx, func(digest streamEntry) error {
-		last := c.entries.last
-		entries := entriesAfter(*last, digest)
+		entries := entriesAfter(*c.entries.last, digest)
 		if _, isFalse := c.entries.falseDigests.Load(digest.IDSum); isFalse || len(entries) == 0 {
 			return nil
 		}
 		for _, e := range entries {
-			*last = streamEntry{DigestEntry: e, offset: last.offset + 1}
-			visit(journal.Entry{Position: last.offset, Body: e.Body})
+			visit(journal.Entry{Position: e.Offset, Body: e.Body})
 		}
+		c.entries.last = new(entries[len(entries)-1])
 		c.lastDigest, moved = new(digest.IDSum), true
 		return nil
 	})
 	if err != nil && ctx.Err() == nil {
 		c.entries.config.Logger.Warn("tarry: cannot read the journal's digests; reading it entry by entry", "queue", c.entries.key, "error", err)
 	}
-	c.digester.skipTo(*c.entries.last)
+	if moved {
+		c.digester.skipTo(*c.entries.last)
+	}
 	return moved
 }
 
@@ -126,7 +127,7 @@ func (c *journalCursor) Follow(ctx context.Context, interrupt <-chan struct{}, v
 
 func (c *journalCursor) take(e streamEntry, visit func(journal.Entry)) {
 	c.lastDigest = nil
-	visit(journal.Entry{Position: e.offset, Body: e.Body})
+	visit(journal.Entry{Position: e.Offset, Body: e.Body})
 	c.digester.add(e)
 }
 

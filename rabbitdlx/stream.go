@@ -37,7 +37,6 @@ func (s stream) append(ctx context.Context, id string, body []byte, headers amqp
 // A streamEntry is a message of a stream.
 type streamEntry struct {
 	codec.DigestEntry
-	offset  int64
 	headers amqp.Table
 }
 
@@ -56,7 +55,7 @@ type streamCursor struct {
 	// A new subscription begins with the last message again. If that is not the same,
 	// then neither is the stream. One that began beyond the stream's end would only be
 	// silent, so the cursor first probes the end, and goes back from there.
-	last              *streamEntry
+	last              *codec.DigestEntry
 	resuming, probing bool
 }
 
@@ -127,19 +126,19 @@ func (c *streamCursor) receive(ctx context.Context, m amqp.Delivery, open bool, 
 	if !open {
 		return errors.New("the subscription has ended")
 	}
-	e := streamEntry{DigestEntry: codec.DigestEntry{IDSum: crc32.ChecksumIEEE([]byte(m.MessageId)), Body: m.Body}, offset: offsetOf(m), headers: m.Headers}
+	e := codec.DigestEntry{Offset: offsetOf(m), IDSum: crc32.ChecksumIEEE([]byte(m.MessageId)), Body: m.Body}
 	isProbe := c.probing
 	c.probing = false
 	switch {
-	case isProbe && e.offset > c.last.offset:
-		return c.consume(ctx, amqp.Table{offsetHeader: c.last.offset})
+	case isProbe && e.Offset > c.last.Offset:
+		return c.consume(ctx, amqp.Table{offsetHeader: c.last.Offset})
 	case !c.resuming:
 		c.last = &e
-		if err := visit(e); err != nil {
+		if err := visit(streamEntry{e, m.Headers}); err != nil {
 			return err
 		}
-	case e.offset < c.last.offset: // the probe's, or this node's replica was behind
-	case e.offset == c.last.offset && e.IDSum == c.last.IDSum:
+	case e.Offset < c.last.Offset: // the probe's, or this node's replica was behind
+	case e.Offset == c.last.Offset && e.IDSum == c.last.IDSum:
 		c.resuming = false
 	default:
 		return journal.ErrBroken
@@ -205,7 +204,7 @@ func (c *streamCursor) readToEnd(ctx context.Context, visit func(streamEntry) er
 				}
 				if m.MessageId == barrier && !c.resuming {
 					return nil
-				} else if m.MessageId == barrier && offsetOf(m) < c.last.offset {
+				} else if m.MessageId == barrier && offsetOf(m) < c.last.Offset {
 					return journal.ErrBroken
 				}
 			case err := <-failed:

@@ -15,7 +15,7 @@ func FuzzDecode(f *testing.F) {
 		nil, {1}, {2}, record, record[:21], {1, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 1},
 		EncodeEnvelopes([]Envelope{{Identity: 1, Requeues: 300, Record: record}, {}}), AppendEntry(nil, Entry{Origin: 7, Record: record}),
 		EncodeDead(Dead{DiedAt: time.Unix(5, 0), Reason: "why", Record: record}), EncodeHeaders(map[string]string{"": ""}),
-		EncodeDigest([]DigestEntry{{IDSum: 1 << 31, Body: record}, {}}),
+		EncodeDigest([]DigestEntry{{Offset: 300, IDSum: 1 << 31, Body: record}, {Offset: 302}}),
 	} {
 		f.Add(seed)
 	}
