@@ -16,7 +16,7 @@ import (
 )
 
 // The broker reads a stream from disk one write at a time. Entries that were appended one
-// by one come back at about 10,000 a second, and a busy broker may not outrun its writers.
+// by one come back at some 10,000 a second, and from a busy broker at a tenth of that.
 // So workers copy runs of entries into digests, which are messages of a second stream.
 //
 // A digest begins with the last entry of the one before, and a reader uses it only if it has
