@@ -45,32 +45,15 @@ func (f *fixture) appendEntries(n int) (bodies [][]byte) {
 	return bodies
 }
 
-// A replayed journal is what a new worker has read of it.
-type replayed struct {
-	bodies   [][]byte // those that appendEntries made
-	received int64    // in bytes
-}
-
-type countingConn struct {
-	net.Conn
-	received *atomic.Int64
-}
-
-func (c countingConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	c.received.Add(int64(n))
-	return n, err
-}
-
-// replay reads the journal as a new worker does, which then stays until the test ends.
-func (f *fixture) replay() (got replayed) {
+// replay reads the journal as a new worker does, which then stays until the test ends. It
+// expects the entries that appendEntries made, and returns how many bytes it received.
+func (f *fixture) replay(want [][]byte) int64 {
 	f.Helper()
 	var received atomic.Int64
 	url, _, _ := strings.Cut(f.url, "?")
 	b, err := start(f.Context(), func(ctx context.Context) (*amqp.Connection, error) {
 		return amqp.DialConfig(url, amqp.Config{Dial: func(network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
-			return countingConn{conn, &received}, err
+			return tarrytest.Metered(&received)(ctx, network, address)
 		}})
 	}, f.config)
 	tarrytest.Must(f, err)
@@ -79,6 +62,7 @@ func (f *fixture) replay() (got replayed) {
 		cursor.Close()
 		tarrytest.Must(f, b.Close())
 	})
+	var got [][]byte
 	var next int64
 	tarrytest.Must(f, cursor.ReadToEnd(f.Context(), func(e journal.Entry) {
 		if e.Position < next {
@@ -86,25 +70,20 @@ func (f *fixture) replay() (got replayed) {
 		}
 		next = e.Position + 1
 		if bytes.HasPrefix(e.Body, []byte("mark")) {
-			got.bodies = append(got.bodies, e.Body)
+			got = append(got, e.Body)
 		}
 	}))
-	got.received = received.Load()
-	return got
+	if !slices.EqualFunc(got, want, bytes.Equal) {
+		f.Fatalf("got %d entries, want the same %d as were appended", len(got), len(want))
+	}
+	return received.Load()
 }
 
 // expectQuickReplay has one worker read the entries one by one, and later ones find its digests.
 func (f *fixture) expectQuickReplay(want [][]byte) {
 	f.Helper()
-	replay := func() int64 {
-		got := f.replay()
-		if !slices.EqualFunc(got.bodies, want, bytes.Equal) {
-			f.Fatalf("got %d entries, want the same %d as were appended", len(got.bodies), len(want))
-		}
-		return got.received
-	}
-	first := replay()
-	tarrytest.Eventually(f, "a new worker to need under half of the first one's traffic", func() bool { return replay() < first/2 })
+	first := f.replay(want)
+	tarrytest.Eventually(f, "a new worker to need under half of the first one's traffic", func() bool { return f.replay(want) < first/2 })
 }
 
 func TestANewWorkerReadsALongJournalFromDigests(t *testing.T) {
@@ -120,9 +99,7 @@ func TestDigestsOfADeletedJournalAreIgnored(t *testing.T) {
 	f.deleteQueue(f.name("journal", "default"))
 	want := f.appendEntries(longJournal / 4)
 	for range 2 {
-		if got := f.replay(); !slices.EqualFunc(got.bodies, want, bytes.Equal) {
-			t.Fatalf("got %d entries, want the %d of the new journal", len(got.bodies), len(want))
-		}
+		f.replay(want)
 	}
 }
 
@@ -130,10 +107,7 @@ func TestDigestsThatAreRefusedCostOnlyTime(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t)
 	tarrytest.Must(t, f.declare(f.conn, func(d *declarer) { d.queue(f.name("journal", "default", "digests"), nil) }))
-	want := f.appendEntries(longJournal / 4)
-	if got := f.replay(); !slices.EqualFunc(got.bodies, want, bytes.Equal) {
-		t.Errorf("got %d entries, want the same %d as were appended", len(got.bodies), len(want))
-	}
+	f.replay(f.appendEntries(longJournal / 4))
 }
 
 // A power cut can take a journal's last entries, and leave their digest.
@@ -170,7 +144,7 @@ func TestDigestsJoinUpAcrossSegments(t *testing.T) {
 	for range entries {
 		tarrytest.Must(t, log.Append(t.Context(), "default", make([]byte, size)))
 	}
-	f.replay()
+	f.replay(nil)
 	tarrytest.Eventually(t, "digests alone to lead from the first entry to the last few", func() bool {
 		cursor, _ := log.Open("default", time.Now().Add(-time.Hour)).(*journalCursor)
 		defer cursor.Close()
