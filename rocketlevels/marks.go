@@ -1,8 +1,10 @@
 package rocketlevels
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"hash/fnv"
 	"slices"
 	"time"
@@ -44,6 +46,13 @@ func markQueue(q remoting.Queue) remoting.Queue {
 	return q
 }
 
+// lockQueue names the lock on a message queue's mark. The name changes with the group, so
+// nobody waits for the lock of a member that was killed.
+func lockQueue(q remoting.Queue, members []string) remoting.Queue {
+	q.ID = int(markOf(fmt.Sprint(q.ID, members)) >> 32)
+	return q
+}
+
 // acquire waits until the message queue is free, and marks it. isNew says that it has
 // never had a mark.
 func (a *assignment) acquire(ctx context.Context) (isNew bool, err error) {
@@ -58,27 +67,42 @@ func (a *assignment) acquire(ctx context.Context) (isNew bool, err error) {
 		}
 		isHeld := slices.ContainsFunc(members, func(m string) bool { return m != a.member && markOf(m) == mark })
 		if !isHeld && slices.Contains(a.allocatedIDs(members), a.mq.ID) {
-			if !found {
-				if err := a.prepareOffsets(); err != nil {
-					return false, err
-				}
-			}
-			if err := a.setMark(markOf(a.member)); err != nil {
-				return false, err
-			}
-			// Another member may have found it free at the same time. That takes a change
-			// in the group, so look at the members again.
-			if members, err = a.conn.Members(a.life, a.group); err != nil || slices.Contains(a.allocatedIDs(members), a.mq.ID) {
+			if acquired, err := a.replaceMark(mark, members); acquired || err != nil {
 				return !found, err
-			}
-			if err := a.clearMark(a.life, a.conn, a.mq.Queue); err != nil {
-				return false, err
 			}
 		}
 		if err := markPace.Wait(ctx, waits); err != nil {
 			return false, err
 		}
 	}
+}
+
+// replaceMark marks the message queue, if its mark is still old and it is still this
+// member's. Members that disagree on the route may both try, so it takes a broker's lock
+// for that moment. Like setMark, it waits for every answer.
+func (a *assignment) replaceMark(old int64, members []string) (replaced bool, err error) {
+	lock := lockQueue(a.mq.Queue, members)
+	if locked, err := a.conn.Lock(a.life, a.group, a.member, lock); !locked {
+		return false, err
+	}
+	defer func() { err = cmp.Or(err, a.conn.Unlock(a.life, a.group, a.member, lock)) }()
+	mark, found, err := a.conn.Offset(a.life, a.group, markQueue(a.mq.Queue))
+	if err != nil || mark != old {
+		return false, err
+	}
+	if !found {
+		if err := a.prepareOffsets(); err != nil {
+			return false, err
+		}
+	}
+	if err := a.setMark(markOf(a.member)); err != nil {
+		return false, err
+	}
+	// If the group has changed, another member may have taken another lock.
+	if members, err = a.conn.Members(a.life, a.group); err != nil || slices.Contains(a.allocatedIDs(members), a.mq.ID) {
+		return true, err
+	}
+	return false, a.clearMark(a.life, a.conn, a.mq.Queue)
 }
 
 // prepareOffsets comes before what may be the group's first offset for the topic. A

@@ -10,6 +10,8 @@ const (
 	heartbeat        Code = 34
 	listMembers      Code = 38
 	membersChanged   Code = 40 // from a broker
+	lockQueues       Code = 41
+	unlockQueues     Code = 42
 	getRoute         Code = 105
 	getClusters      Code = 106
 	listTopics       Code = 206

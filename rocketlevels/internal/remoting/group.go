@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
+type object = map[string]any
+
 // Join lists a member in a consumer group for as long as the connection lasts, if
 // it is repeated every two minutes. A broker that lacks the group ignores it.
 func (c *Conn) Join(ctx context.Context, group, member, topic string) error {
-	type object = map[string]any
 	body, err := json.Marshal(object{"clientID": member, "consumerDataSet": []object{{
 		"groupName": group, "consumeType": "CONSUME_PASSIVELY", "messageModel": "CLUSTERING", "consumeFromWhere": "CONSUME_FROM_FIRST_OFFSET",
 		"subscriptionDataSet": []object{{"topic": topic, "subString": "*", "expressionType": "TAG", "subVersion": 0}},
@@ -49,4 +50,34 @@ func (c *Conn) Offset(ctx context.Context, group string, q Queue) (offset int64,
 func (c *Conn) SaveOffset(ctx context.Context, group string, q Queue, offset int64) error {
 	_, err := c.call(ctx, updateOffset, q.fields(group, fields{"commitOffset": decimal(offset)}), nil)
 	return err
+}
+
+// Lock reports whether a member has got its group's lock on a queue, which need not
+// exist. The lock lasts a minute, even if the member leaves.
+func (c *Conn) Lock(ctx context.Context, group, member string, q Queue) (bool, error) {
+	answer, err := c.callLocks(ctx, lockQueues, group, member, q)
+	if err != nil {
+		return false, err
+	}
+	var locked struct {
+		Queues []struct{} `json:"lockOKMQSet"`
+	}
+	err = answer.decodeJSON(&locked)
+	return len(locked.Queues) > 0, err
+}
+
+// Unlock frees a lock, if the member has it.
+func (c *Conn) Unlock(ctx context.Context, group, member string, q Queue) error {
+	_, err := c.callLocks(ctx, unlockQueues, group, member, q)
+	return err
+}
+
+func (c *Conn) callLocks(ctx context.Context, code Code, group, member string, q Queue) (frame, error) {
+	body, err := json.Marshal(object{"consumerGroup": group, "clientId": member, "onlyThisBroker": true, "mqSet": []object{{
+		"topic": q.Topic, "brokerName": q.Broker, "queueId": q.ID,
+	}}})
+	if err != nil {
+		return frame{}, err
+	}
+	return c.call(ctx, code, fields{"bname": q.Broker}, body)
 }

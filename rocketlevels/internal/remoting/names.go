@@ -102,10 +102,14 @@ func (c *Conn) callJSON(ctx context.Context, code Code, header fields, result an
 	if err != nil {
 		return err
 	}
-	if !json.Valid(answer.body) {
-		answer.body = bareKey.ReplaceAll(answer.body, []byte(`$1"$2":`))
+	return answer.decodeJSON(result)
+}
+
+func (f frame) decodeJSON(result any) error {
+	if !json.Valid(f.body) {
+		f.body = bareKey.ReplaceAll(f.body, []byte(`$1"$2":`))
 	}
-	if err := json.Unmarshal(answer.body, result); err != nil {
+	if err := json.Unmarshal(f.body, result); err != nil {
 		return fmt.Errorf("%w: %w", errMalformed, err)
 	}
 	return nil
