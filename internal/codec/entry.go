@@ -31,7 +31,7 @@ func DecodeEntry(data []byte) (Entry, error) {
 
 // PeekDue reads only the due time of a record. It is 1970 for a malformed one.
 func PeekDue(record []byte) time.Time {
-	r := newReader(record)
+	r := newRecordReader(record)
 	r.fixed(4)
 	return time.Unix(0, r.fixed(8))
 }

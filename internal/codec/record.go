@@ -12,6 +12,7 @@ import (
 //	attempt   4 bytes, big-endian
 //	at        8 bytes, big-endian Unix nanoseconds
 //	first at  8 bytes, likewise
+//	series    only in version 3; see Series
 //	ID        a length, then its bytes
 //	headers   a count, then each key and value after its length
 //	payload   the rest
@@ -21,6 +22,7 @@ import (
 type Record struct {
 	Attempt     int
 	At, FirstAt time.Time
+	Series      Series
 	ID          string
 	Headers     map[string]string
 	Payload     []byte
@@ -34,10 +36,18 @@ func RecordOverhead(headers int) int {
 
 // AppendRecord appends r in its stored form.
 func AppendRecord(data []byte, r Record) []byte {
-	data = AppendNextRun(append(data, version), r.Attempt, r.At)
-	data = binary.BigEndian.AppendUint64(data, uint64(r.FirstAt.UnixNano()))
+	if r.Series.Rule == "" {
+		data = AppendTurn(append(data, version), r.Attempt, r.At, r.FirstAt)
+	} else {
+		data = appendSeries(AppendTurn(append(data, seriesVersion), r.Attempt, r.At, r.FirstAt), r.Series)
+	}
 	data = appendHeaders(appendString(data, r.ID), r.Headers)
 	return append(data, r.Payload...)
+}
+
+// AppendTurn appends the 20 bytes of a record that follow its version.
+func AppendTurn(data []byte, attempt int, at, firstAt time.Time) []byte {
+	return binary.BigEndian.AppendUint64(AppendNextRun(data, attempt, at), uint64(firstAt.UnixNano()))
 }
 
 // AppendNextRun appends the 12 bytes of a record that follow its version.
@@ -49,10 +59,13 @@ func AppendNextRun(data []byte, attempt int, at time.Time) []byte {
 // DecodeRecord reverses AppendRecord. The payload shares data's memory. After an
 // error the record has only data as its payload.
 func DecodeRecord(data []byte) (Record, error) {
-	r := newReader(data)
+	r := newRecordReader(data)
 	record := Record{Attempt: int(r.fixed(4))}
 	record.At = time.Unix(0, r.fixed(8))
 	record.FirstAt = time.Unix(0, r.fixed(8))
+	if IsSeries(data) {
+		record.Series = r.series()
+	}
 	record.ID = r.string()
 	record.Headers = r.headers()
 	record.Payload = r.rest
