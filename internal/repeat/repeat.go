@@ -1,0 +1,100 @@
+// Package repeat reads the rules of recurring tasks, and says when they fire.
+package repeat
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/limits"
+)
+
+const maxRuleBytes = 255
+
+// ErrZone is in Parse's error if this machine does not know the rule's time zone.
+var ErrZone = errors.New("unknown time zone")
+
+// A Rule is safe for concurrent use.
+type Rule interface {
+	// Next returns the first occurrence after a time, of a series that began at start. It
+	// is zero if there is none.
+	Next(start, after time.Time) time.Time
+}
+
+// Normalize leaves one space between the parts of a rule, and none around them.
+func Normalize(text string) string {
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == ' ' && (i == 0 || i == len(text)-1 || text[i+1] == ' ') {
+			return strings.Join(strings.Fields(text), " ")
+		}
+	}
+	return text
+}
+
+// First returns when a series that is declared now, with no due time, first runs.
+func First(rule Rule, now time.Time) (time.Time, error) {
+	first := rule.Next(now, now)
+	if first.IsZero() || first.Sub(now) > limits.MaxDelay {
+		return time.Time{}, errors.New("it does not fire in the next 10 years")
+	}
+	return first, nil
+}
+
+// Many series share a few rules, and a zone is read from a file.
+const maxCached = 4096
+
+var cache = struct {
+	sync.Mutex
+	rules map[string]Rule
+}{rules: map[string]Rule{}}
+
+// Parse returns an error that names the part at fault.
+func Parse(text string) (Rule, error) {
+	cache.Lock()
+	defer cache.Unlock()
+	if rule, ok := cache.rules[text]; ok {
+		return rule, nil
+	}
+	rule, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if len(cache.rules) == maxCached {
+		clear(cache.rules)
+	}
+	cache.rules[strings.Clone(text)] = rule
+	return rule, nil
+}
+
+func parse(text string) (Rule, error) {
+	if len(text) > maxRuleBytes {
+		return nil, fmt.Errorf("%d bytes, and the limit is %d", len(text), maxRuleBytes)
+	}
+	zone, fields, err := cutZone(strings.Fields(text))
+	switch {
+	case err != nil:
+		return nil, err
+	case len(fields) > 0 && fields[0] == "@every":
+		return parseEvery(strings.Join(fields[1:], " "), zone)
+	}
+	return parseCron(fields, zone)
+}
+
+func cutZone(fields []string) (zone *time.Location, rest []string, err error) {
+	if len(fields) == 0 {
+		return time.UTC, nil, nil
+	}
+	name, named := strings.CutPrefix(strings.TrimPrefix(fields[0], "CRON_"), "TZ=")
+	switch {
+	case !named:
+		return time.UTC, fields, nil
+	case name == "" || name == "Local":
+		return nil, nil, fmt.Errorf("the time zone %q is not the same on every machine; name one, such as Europe/Berlin", name)
+	}
+	if zone, err = time.LoadLocation(name); err != nil {
+		return nil, nil, fmt.Errorf(`%w %q; if that is spelled right, install a zone database or import _ "time/tzdata"`, ErrZone, name)
+	}
+	return zone, fields[1:], nil
+}
