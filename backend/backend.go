@@ -138,6 +138,15 @@ type Info struct {
 	// LockGrace is how long a claim is safe after an Extend that was answered
 	// with ErrLocked, even if its lease has run out.
 	LockGrace time.Duration
+
+	// Repeats says that the driver keeps series. It needs Capabilities.Replace and a
+	// [DeadWriter], stores Record.Repeat and Record.Start, and takes FirstAt from a Retry.
+	//
+	// A Put of a series may find a pending or claimed task with the same Repeat. With a
+	// zero IfExists it then changes only that task's payload and headers: a claim stays
+	// good, and its outcome must not undo the change. With Keep it answers ErrExists.
+	// With Replace, which only a move gives a series, it stores the record as any other.
+	Repeats bool
 }
 
 // Capabilities are the promises that a backend makes beyond the contract that

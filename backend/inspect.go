@@ -28,6 +28,12 @@ type Lister interface {
 	List(ctx context.Context, queue string, after Cursor, limit int) ([]Stored, error)
 }
 
+// A RunningLister is a Backend that can show the tasks that workers have claimed.
+type RunningLister interface {
+	// ListRunning is Lister.List for running tasks.
+	ListRunning(ctx context.Context, queue string, after Cursor, limit int) ([]Stored, error)
+}
+
 // A Cursor is a place in the order of a List. The zero value is its start.
 type Cursor struct {
 	At time.Time
@@ -39,6 +45,10 @@ type Stored struct {
 	Record
 	Running bool
 	Err     error // as Claim.Err
+
+	// LastError is the Reason of the last Retry that had one, if the backend keeps that.
+	// It may be cut short. It is "" until the task, or its present occurrence, has failed.
+	LastError string
 
 	// Token is for a [Remover] that needs more than the record to know the task again.
 	Token uint64

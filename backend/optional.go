@@ -10,7 +10,7 @@ package backend
 //
 // Calls to them then pass the wrapper by. So one that changes records, as by
 // encrypting payloads, must itself implement those that carry records, or leave
-// Unwrap out: [Transactor], [Lister], [DeadKeeper], [Remover], [Drainer] and [DeadWriter].
+// Unwrap out: [Transactor], [Lister], [RunningLister], [DeadKeeper], [Remover], [Drainer] and [DeadWriter].
 func Optional[Interface any](b Backend) (Interface, bool) {
 	for {
 		optional, ok := b.(Interface)

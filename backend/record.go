@@ -33,6 +33,12 @@ type Record struct {
 	// a worker died with the task adds one.
 	Attempt int
 
+	// Repeat is the rule of a series, and Start is when its first occurrence was due.
+	// FirstAt is then that of the present occurrence. Only a backend that sets
+	// [Info.Repeats] is given them, and it need not understand either.
+	Repeat string
+	Start  time.Time
+
 	// IfExists matters to Put alone, and need not be stored.
 	IfExists IfExists
 
@@ -48,9 +54,9 @@ func (r Record) Clone() Record {
 	return r
 }
 
-// Size is the number of bytes in the record's ID, payload and headers.
+// Size is the number of bytes in the record's ID, rule, payload and headers.
 func (r Record) Size() int {
-	size := len(r.ID) + len(r.Payload)
+	size := len(r.ID) + len(r.Repeat) + len(r.Payload)
 	for key, value := range r.Headers {
 		size += len(key) + len(value)
 	}
@@ -84,6 +90,11 @@ type Claim struct {
 	// driver logs that error.
 	Verify func(context.Context) (stands bool, err error)
 
+	// Refresh, if not nil, is called after Verify, and may block as that does. It returns
+	// the record with the payload and headers that its series has been given since it was
+	// stored. After an error the engine settles the claim as Release.
+	Refresh func(context.Context, Record) (Record, error)
+
 	// Err is set if the task must not run, as when it cannot be decoded. The
 	// engine settles such a claim as Dead, and the driver keeps the bytes as they were.
 	Err error
@@ -95,7 +106,8 @@ type Action uint8
 const (
 	// Done removes the task.
 	Done Action = iota + 1
-	// Retry makes the task pending again, with the outcome's At and Attempt.
+	// Retry makes the task pending again, with the outcome's At, FirstAt and Attempt. It is
+	// also how a series goes on to its next occurrence.
 	Retry
 	// Dead keeps the task for an operator, with the outcome's Reason, and
 	// frees its ID.
@@ -108,11 +120,12 @@ const (
 
 // An Outcome is the engine's verdict on a claim.
 type Outcome struct {
-	// Claim is as Fetch returned it, except that for Retry its At and Attempt
-	// describe the next run.
+	// Claim is as Fetch returned it, except that for Retry its At, FirstAt and
+	// Attempt describe the next run.
 	Claim
 	Action Action
-	// Reason is why a task is Dead: at most 4 KiB of UTF-8, with no NUL.
+	// Reason is why a task is Dead, or the error of the failed attempt that a Retry
+	// follows: at most 4 KiB of UTF-8, with no NUL.
 	Reason string
 
 	// OnStale, if not nil, is for Settle to call before it returns, if it finds
