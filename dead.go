@@ -55,6 +55,9 @@ func ListDead(ctx context.Context, s Scheduler, queue string, page Page) (tasks 
 //
 // With ExactCancel, a task whose ID is pending is [ErrExists]. With only Replace
 // it takes the pending one's place, and with neither both run.
+//
+// An occurrence of a series runs once more, beside the series and with no effect on it. Its
+// handler is given the series' ID and the occurrence's FirstAt, and it is listed as ID@TIME.
 func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
 	if err := checkKeys(tasks); err != nil {
 		return err
@@ -62,13 +65,7 @@ func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
 	var revived []DeadTask
 	errs := make([]error, len(tasks))
 	for i, dead := range tasks {
-		task := Task{Queue: dead.Queue, ID: dead.ID, Payload: dead.Payload, Headers: dead.Headers}
-		if s.Capabilities().ExactCancel {
-			task.IfExists = Keep
-		}
-		if dead.Err != nil {
-			errs[i] = invalid("task", "%v", dead.Err)
-		} else if _, errs[i] = s.Schedule(ctx, task); errs[i] == nil {
+		if errs[i] = revive(ctx, s, dead); errs[i] == nil {
 			revived = append(revived, dead)
 		}
 	}
@@ -79,6 +76,21 @@ func Revive(ctx context.Context, s Scheduler, tasks ...DeadTask) error {
 		return &BatchError{Errs: errs}
 	}
 	return nil
+}
+
+func revive(ctx context.Context, s Scheduler, dead DeadTask) error {
+	switch {
+	case dead.Err != nil:
+		return invalid("task", "%v", dead.Err)
+	case dead.Repeat != "":
+		return reviveOccurrence(ctx, s, dead)
+	}
+	task := Task{Queue: dead.Queue, ID: dead.ID, Payload: dead.Payload, Headers: dead.Headers}
+	if s.Capabilities().ExactCancel {
+		task.IfExists = Keep
+	}
+	_, err := s.Schedule(ctx, task)
+	return err
 }
 
 // An undiscardedError is Revive's, when it has scheduled tasks and cannot discard them.

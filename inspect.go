@@ -17,6 +17,8 @@ import (
 
 const maxPage = 1000
 
+const inspecting = "inspect live tasks, as " + haveListing + " can"
+
 // QueueStats counts the tasks of a queue, by state.
 type QueueStats = backend.Stats
 
@@ -28,6 +30,8 @@ type QueueCounts = backend.Counts
 type StoredTask struct {
 	Delivery
 	Running bool
+	// LastError is the start of the error of the last attempt that failed, where a store has it.
+	LastError string
 	// Err is set if the stored bytes cannot be decoded.
 	Err error
 }
@@ -101,7 +105,7 @@ func Get(ctx context.Context, s Scheduler, queue, id string) (task StoredTask, e
 	if err := checkID(id); err != nil {
 		return task, err
 	}
-	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Lister, queue string) error {
+	err = callOptional(ctx, s, queue, inspecting, func(ctx context.Context, b backend.Lister, queue string) error {
 		stored, err := b.Get(ctx, queue, id)
 		if err == nil {
 			task = storedTaskOf(stored)
@@ -114,13 +118,24 @@ func Get(ctx context.Context, s Scheduler, queue, id string) (task StoredTask, e
 // List returns a page of a queue's pending tasks, soonest first. next is for the
 // following page's After, and is "" if there is none.
 func List(ctx context.Context, s Scheduler, queue string, page Page) (tasks []StoredTask, next string, err error) {
+	return listPage(ctx, s, queue, page, inspecting, "List", backend.Lister.List)
+}
+
+// ListRunning is [List] for the tasks that are running. It is [ErrUnsupported] on a broker.
+func ListRunning(ctx context.Context, s Scheduler, queue string, page Page) (tasks []StoredTask, next string, err error) {
+	return listPage(ctx, s, queue, page, "list running tasks, as "+haveExactCancel+" can", "ListRunning", backend.RunningLister.ListRunning)
+}
+
+func listPage[Interface any](ctx context.Context, s Scheduler, queue string, page Page, ability, method string,
+	list func(Interface, context.Context, string, backend.Cursor, int) ([]backend.Stored, error),
+) (tasks []StoredTask, next string, err error) {
 	limit, limitErr := page.limit()
 	after, afterErr := parseCursor(page.After)
 	if err := cmp.Or(limitErr, afterErr); err != nil {
 		return nil, "", err
 	}
-	err = inspect(ctx, s, queue, func(ctx context.Context, b backend.Lister, queue string) error {
-		found, err := b.List(ctx, queue, after, limit+1)
+	err = callOptional(ctx, s, queue, ability, func(ctx context.Context, b Interface, queue string) error {
+		found, err := list(b, ctx, queue, after, limit+1)
 		if len(found) > limit {
 			found = found[:limit]
 			next = fmt.Sprintf("%d.%s", found[limit-1].At.UnixNano(), base64.RawURLEncoding.EncodeToString([]byte(found[limit-1].ID)))
@@ -131,7 +146,7 @@ func List(ctx context.Context, s Scheduler, queue string, page Page) (tasks []St
 		return err
 	})
 	if err == nil && !page.advancesTo(next) {
-		return nil, "", stuckListing("List")
+		return nil, "", stuckListing(method)
 	}
 	return tasks, next, err
 }
@@ -150,7 +165,7 @@ func parseCursor(text string) (backend.Cursor, error) {
 }
 
 func storedTaskOf(s backend.Stored) StoredTask {
-	return StoredTask{Delivery: deliveryOf(s.Record), Running: s.Running, Err: s.Err}
+	return StoredTask{Delivery: deliveryOf(s.Record), Running: s.Running, LastError: s.LastError, Err: s.Err}
 }
 
 func checkID(id string) error {
@@ -158,10 +173,6 @@ func checkID(id string) error {
 		return invalid("ID", "it is empty")
 	}
 	return limits.Check(backend.Record{ID: id})
-}
-
-func inspect(ctx context.Context, s Scheduler, queue string, f func(context.Context, backend.Lister, string) error) error {
-	return callOptional(ctx, s, queue, "inspect live tasks, as "+haveListing+" can", f)
 }
 
 // callOptional calls f with one of the backend's optional interfaces.

@@ -59,7 +59,7 @@ func MovePatience(d time.Duration) MoveOption { return func(s *moveSettings) { s
 
 // Move takes the pending and dead tasks of from's namespace to another scheduler, on any
 // backend, while workers and producers go on. Tasks keep their queue, ID, payload, headers,
-// due times and attempt.
+// due times, attempt and repeat rule.
 //
 // A task leaves from only once to has it, so after an error or a crash it is safe to call
 // Move again. If to has ExactCancel, a task that is pending there is not overwritten. If to

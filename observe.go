@@ -2,6 +2,7 @@ package tarry
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -28,6 +29,15 @@ type Observer struct {
 
 	// Dead is called for each task that dies, even if no handler ran.
 	Dead func(ctx context.Context, t DeadTask)
+
+	// Failed is called for each call to the backend that fails, be it a worker's or that
+	// of a Schedule, ScheduleBatch or Cancel.
+	Failed func(ctx context.Context, queue string, err error)
+
+	// Outage is called when a worker's calls begin to fail. It returns a function, or nil,
+	// to call when they have not failed for a few seconds and the server answers, or when
+	// that worker stops.
+	Outage func(ctx context.Context, queue string, cause error) (ended func())
 }
 
 // An Outcome is how an attempt ended.
@@ -88,7 +98,7 @@ func (all observers) attempt(ctx context.Context, r backend.Record) (context.Con
 	for _, o := range all {
 		if o.Attempt != nil {
 			var end func(Outcome, error)
-			ctx, end = o.Attempt(ctx, deliveryOf(r))
+			ctx, end = o.Attempt(ctx, attemptOf(r))
 			if end != nil {
 				ends = append(ends, end)
 			}
@@ -114,6 +124,36 @@ func (all observers) dead(ctx context.Context, verdict backend.Outcome) {
 	for _, o := range all {
 		if o.Dead != nil {
 			o.Dead(ctx, DeadTask{Delivery: deliveryOf(verdict.Clone()), Reason: verdict.Reason, DiedAt: time.Now(), Err: verdict.Err})
+		}
+	}
+}
+
+// isFault tells a failure of the backend from an answer, and from a caller who gave up.
+func isFault(err error) bool {
+	answers := []error{ErrUnsupported, ErrExists, ErrNotFound, ErrRunning, ErrClosed, context.Canceled}
+	return err != nil && !slices.ContainsFunc(answers, func(answer error) bool { return errors.Is(err, answer) })
+}
+
+func (all observers) failed(ctx context.Context, queue string, err error) {
+	for _, o := range all {
+		if o.Failed != nil && isFault(err) {
+			o.Failed(ctx, queue, err)
+		}
+	}
+}
+
+func (all observers) outage(ctx context.Context, queue string, cause error) (ended func()) {
+	var ends []func()
+	for _, o := range all {
+		if o.Outage != nil {
+			if end := o.Outage(ctx, queue, cause); end != nil {
+				ends = append(ends, end)
+			}
+		}
+	}
+	return func() {
+		for _, end := range slices.Backward(ends) {
+			end()
 		}
 	}
 }

@@ -72,7 +72,7 @@ func (s *scheduler) Run(ctx context.Context, queue string, h Handler, opts ...Ru
 	if err != nil {
 		return err
 	}
-	handle := func(ctx context.Context, r backend.Record) error { return h(ctx, deliveryOf(r)) }
+	handle := func(ctx context.Context, r backend.Record) error { return h(ctx, attemptOf(r)) }
 	return s.engine.Run(ctx, queue, handle, policy)
 }
 

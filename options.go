@@ -85,6 +85,16 @@ func Grace(d time.Duration) RunOption {
 	return func(s *runSettings) { s.Grace = d }
 }
 
+// RateLimit lets at most n handlers start in any period of length per, over all of the
+// queue's workers that set it. Starts are evenly spaced, so there are no bursts, and a
+// retry counts as one. Waiting costs a task no attempt.
+func RateLimit(n int, per time.Duration) RunOption {
+	return func(s *runSettings) { s.Rate = &engine.Rate{Starts: n, Per: per} }
+}
+
+// maxRatePeriod is well within the time for which a broker keeps a booking.
+const maxRatePeriod = 24 * time.Hour
+
 func policyOf(opts []RunOption, maxHandlerTime time.Duration, watching observers) (engine.Policy, error) {
 	s := runSettings{Policy: engine.Policy{
 		Concurrency: 64,
@@ -102,7 +112,10 @@ func policyOf(opts []RunOption, maxHandlerTime time.Duration, watching observers
 		}
 	}
 	if len(watching) > 0 {
-		s.OnAttempt = watching.attempt
+		s.OnAttempt, s.OnFailure = watching.attempt, watching.failed
+	}
+	if slices.ContainsFunc(watching, func(o Observer) bool { return o.Outage != nil }) {
+		s.OnOutage = watching.outage
 	}
 	s.OnDead = slices.Concat(watching, observers{{Dead: s.onDead}}).dead
 	var err error
@@ -119,6 +132,10 @@ func policyOf(opts []RunOption, maxHandlerTime time.Duration, watching observers
 		err = invalid("Timeout", "%v, and the backend's MaxHandlerTime is %v", s.Timeout, maxHandlerTime)
 	case s.Grace < 0:
 		err = invalid("Grace", "%v, and it may not be negative", s.Grace)
+	case s.Rate != nil && s.Rate.Starts < 1:
+		err = invalid("RateLimit", "n is %d, and it must be at least 1", s.Rate.Starts)
+	case s.Rate != nil && (s.Rate.Per <= 0 || s.Rate.Per > maxRatePeriod):
+		err = invalid("RateLimit", "per is %v, and it must be positive and at most %v", s.Rate.Per, maxRatePeriod)
 	}
 	return s.Policy, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -28,6 +29,7 @@ func (p *producer) Schedule(ctx context.Context, t Task) (Task, error) {
 	if err = p.put(ctx, newRecord(t, filled, p.observers.headers(ctx))); err == nil {
 		p.observers.scheduled(ctx, filled)
 	}
+	p.observers.failed(ctx, filled.Queue, err)
 	return filled, err
 }
 
@@ -58,6 +60,9 @@ func (p *producer) ScheduleBatch(ctx context.Context, ts []Task) ([]Task, error)
 			p.observers.scheduled(ctx, filled[i])
 		}
 	}
+	if i := slices.IndexFunc(errs, isFault); i >= 0 {
+		p.observers.failed(ctx, filled[i].Queue, errs[i])
+	}
 	if cmp.Or(errs...) != nil {
 		return filled, &BatchError{Errs: errs}
 	}
@@ -72,20 +77,29 @@ func (p *producer) Cancel(ctx context.Context, queue, id string) error {
 	if err := cmp.Or(checkID(id), require(p.info, Capabilities{Cancel: true})); err != nil {
 		return err
 	}
-	return p.engine.Call(ctx, func(ctx context.Context) error {
+	err = p.engine.Call(ctx, func(ctx context.Context) error {
 		if err := p.engine.AwaitAbandoned(ctx, queue, id); err != nil {
 			return err
 		}
 		return engine.WhileLocked(ctx, func() error { return p.writer.Cancel(ctx, queue, id) })
 	})
+	p.observers.failed(ctx, queue, err)
+	return err
 }
 
 func recordOf(t Task) backend.Record {
 	at := t.At.Round(0)
-	return backend.Record{
+	r := backend.Record{
 		Queue: t.Queue, ID: t.ID, Payload: t.Payload, Headers: t.Headers,
-		At: at, FirstAt: at, Attempt: 1, IfExists: t.IfExists,
+		At: at, FirstAt: at, Attempt: 1, IfExists: t.IfExists, Repeat: t.Repeat,
 	}
+	if t.Repeat != "" {
+		r.Start = at
+		if t.IfExists == Replace {
+			r.IfExists = 0 // to a driver, Replace would begin the series anew
+		}
+	}
+	return r
 }
 
 // newRecord takes a task as the caller gave it, and as prepare has filled it in.

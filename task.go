@@ -29,6 +29,22 @@ type Task struct {
 
 	// IfExists says what happens if the ID is already pending.
 	IfExists IfExists
+
+	// Repeat makes the task a series, which runs until it is cancelled or replaced:
+	//
+	//	0 2 * * *                        a cron rule, in UTC
+	//	CRON_TZ=Asia/Shanghai 0 2 * * *  in another zone
+	//	*/2 * * * * *                    with seconds first
+	//	@daily                           also @hourly, @weekly, @monthly and @yearly
+	//	@every 90s                       counted from the first due time; also 2d and 1mo
+	//
+	// At or Delay sets the first run, and with neither it is the rule's next time.
+	// Occurrences never overlap, and of those that are missed only one runs.
+	//
+	// Scheduling a live series again with the same rule changes only its payload and
+	// headers, so every replica can declare it as it starts. Repeat needs
+	// Capabilities.Replace.
+	Repeat string
 }
 
 // IfExists says what scheduling does when a task with the same queue and ID is
@@ -49,7 +65,7 @@ const (
 // A Delivery is one attempt at a task.
 type Delivery struct {
 	Task              // At is when this attempt was due
-	FirstAt time.Time // when the first attempt was due
+	FirstAt time.Time // when the first attempt was due; in a series, that of this occurrence
 	Attempt int       // from 1
 }
 
@@ -62,7 +78,7 @@ type Delivery struct {
 type Handler func(ctx context.Context, d Delivery) error
 
 func deliveryOf(r backend.Record) Delivery {
-	d := Delivery{Task: Task{Queue: r.Queue, ID: r.ID, At: r.At}, FirstAt: r.FirstAt, Attempt: r.Attempt}
+	d := Delivery{Task: Task{Queue: r.Queue, ID: r.ID, At: r.At, Repeat: r.Repeat}, FirstAt: r.FirstAt, Attempt: r.Attempt}
 	if len(r.Payload) > 0 {
 		d.Payload = r.Payload
 	}

@@ -17,6 +17,9 @@ func prepare(info backend.Info, t Task, now time.Time) (Task, error) {
 	queue, queueErr := queueName(t.Queue)
 	at, atErr := dueTime(t, now)
 	err := cmp.Or(queueErr, limits.Check(recordOf(t)), atErr, checkIfExists(info, t.IfExists))
+	if err == nil && t.Repeat != "" {
+		t.Repeat, at, err = prepareSeries(info, t, at, now)
+	}
 	if err != nil {
 		return Task{}, err
 	}

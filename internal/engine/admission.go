@@ -6,8 +6,8 @@ import (
 	"github.com/tarry-go/tarry/backend"
 )
 
-// A gate admits handlers. It is asked how many may start by dispatch, which starts
-// them, by room, which claims tasks for them, and by load, which a driver that
+// A gate admits handlers, by concurrency, pause and rate. It is asked by dispatch, which
+// starts them, by room, which claims tasks for them, and by load, which a driver that
 // prefetches follows. So a limit that is added here holds for all three.
 //
 // The worker's mutex guards it. Whoever opens it further calls dispatch, which also
@@ -15,13 +15,52 @@ import (
 type gate struct {
 	concurrency int
 	running     int
+	paused      bool
+	slots       *slots // nil if there is no rate limit
 }
 
-// free is how many more handlers may start now.
-func (g *gate) free() int { return g.concurrency - g.running }
+// free is how many more handlers may run now. Each also needs a slot, to start.
+func (g *gate) free() int {
+	if g.paused {
+		return 0
+	}
+	return g.concurrency - g.running
+}
 
-func (g *gate) enter() { g.running++ }
+// enter returns the slot that it has used, if any.
+func (g *gate) enter() time.Time {
+	g.running++
+	return g.slots.take()
+}
+
 func (g *gate) leave() { g.running-- }
+
+// pausedIntake is how many due tasks a paused worker takes at a time from a driver that
+// prefetches. It gives them back after surplusWait. So the queue turns over slowly: the
+// hops behind them go on, and no message outlives its broker's retention.
+const pausedIntake = 32
+
+// soon returns how many of some tasks, for which there will be handlers, can soon start.
+func (g *gate) soon(tasks int) int {
+	switch {
+	case g.paused:
+		return 0
+	case g.slots != nil:
+		return min(tasks, g.slots.most)
+	}
+	return tasks
+}
+
+// setPaused is called by the driver, at any time.
+func (w *worker) setPaused(paused bool) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.gate.paused = paused
+	if w.held.Len() > 0 {
+		w.dispatchIn(0)
+	}
+	w.roomMade.Send()
+}
 
 // Bounds on what a worker keeps beside its running tasks.
 const (
@@ -67,9 +106,11 @@ func (w *worker) room() int {
 	switch {
 	case settling >= max(maxSettling, w.Concurrency):
 		return 0
+	case w.intake == onDemand && w.gate.slots.untilNear(time.Now()) > 0:
+		return 0
 	case w.intake == onDemand:
-		return w.gate.free() - held
-	case w.intake == untilBacklog && w.gate.free() <= 0 && held > 0 && !w.held.First().At.After(time.Now()):
+		return w.gate.soon(w.gate.free()) - held
+	case w.intake == untilBacklog && (w.gate.free() <= 0 || w.gate.slots != nil && held >= w.gate.slots.most) && held > 0 && !w.held.First().At.After(time.Now()):
 		return 0
 	case w.heldBytes >= maxHeldBytes:
 		return 0

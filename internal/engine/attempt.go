@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/repeat"
 )
 
 // An attempt is one run of a job, from its start to the last of the user's hooks.
@@ -15,7 +16,8 @@ import (
 // one before has panicked or called runtime.Goexit.
 type attempt struct {
 	*worker
-	job *job
+	job  *job
+	rule repeat.Rule // of a series, once its occurrence is sure to run
 
 	err     error // the handler's
 	outcome backend.Outcome
@@ -29,40 +31,23 @@ const Dropped backend.Action = 0
 
 // attempt runs the handler, and settles the job however the handler ends.
 func (w *worker) attempt(j *job) {
+	verdict := w.verify(j)
+	if verdict == heldAgain {
+		return
+	}
 	a := attempt{worker: w, job: j}
 	defer a.conclude()
-	switch c, verdict := j.claim, w.verify(j); {
+	switch c := j.claim; {
 	case c.Err != nil:
 		a.markDead(c.Err)
 	case verdict != 0:
 		a.outcome = backend.Outcome{Claim: c, Action: verdict}
+	case !a.readRule():
 	case c.Attempt > w.MaxAttempts:
 		a.markDead(fmt.Errorf("no attempt left after %d; the last may have killed its worker", c.Attempt-1))
 	default:
 		a.handle()
 	}
-}
-
-// verify asks the driver whether a job still stands, if its claim calls for that. It
-// returns the action that takes the place of an attempt, or zero.
-func (w *worker) verify(j *job) backend.Action {
-	if j.claim.Verify == nil {
-		return 0
-	}
-	stands, err := j.claim.Verify(w.taking)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	now := time.Now()
-	w.expireIfDue(j, now)
-	switch {
-	case err != nil || j.isLost():
-		return backend.Release
-	case !stands:
-		return backend.Done
-	}
-	j.started, j.verifying = now, false
-	w.watchOverruns(w.overrunLimit())
-	return 0
 }
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
@@ -92,7 +77,13 @@ func (a *attempt) conclude() {
 		a.concludeRetry()
 		return
 	}
-	defer a.finish(settlement{job: a.job, outcome: a.outcome})
+	defer func() {
+		s := settlement{job: a.job, outcome: a.outcome}
+		if a.rule != nil && a.outcome.Action != backend.Release {
+			s.outcome = a.goOn()
+		}
+		a.finish(s)
+	}()
 	if a.outcome.Action == backend.Dead && a.OnDead != nil {
 		defer a.reportDeath()
 	}
@@ -142,15 +133,20 @@ func (a *attempt) logPanic(function string) {
 // It is not if a shutdown has given the task back already.
 func (w *worker) finish(s settlement) (queued bool) {
 	defer w.handlers.Done()
-	s.job.cancel(nil)
 	w.mu.Lock()
-	if s.job.watch != nil {
-		s.job.watch.Stop()
-	}
-	w.gate.leave()
+	w.stopRunning(s.job)
 	w.pace.add(time.Since(s.job.started))
 	queued = w.settle(s)
 	w.mu.Unlock()
 	w.dispatch()
 	return queued
+}
+
+// stopRunning undoes start. The caller holds w.mu.
+func (w *worker) stopRunning(j *job) {
+	j.cancel(nil)
+	if j.watch != nil {
+		j.watch.Stop()
+	}
+	w.gate.leave()
 }

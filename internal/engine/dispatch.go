@@ -17,9 +17,7 @@ func (w *worker) dispatch() {
 		w.timer.Stop()
 	}
 	if w.taking.Err() != nil {
-		for w.held.Len() > 0 {
-			w.release(w.unhold(w.held.First().Value))
-		}
+		w.releaseHeld()
 		return
 	}
 	for w.gate.free() > 0 && w.held.Len() > 0 {
@@ -27,6 +25,9 @@ func (w *worker) dispatch() {
 		if wait := w.held.First().At.Sub(now); wait > 0 {
 			w.dispatchIn(wake.Nap(wait))
 			return
+		}
+		if !w.gate.slots.isOpen(now) {
+			break
 		}
 		j := w.unhold(w.held.First().Value)
 		w.expireIfDue(j, now)
@@ -36,8 +37,18 @@ func (w *worker) dispatch() {
 			w.start(j, now)
 		}
 	}
+	if w.gate.slots != nil {
+		w.awaitSlot()
+	}
 	if w.held.Len() > 0 {
 		w.watchSurplus()
+	}
+}
+
+// releaseHeld gives back every job that has not started. The caller holds w.mu.
+func (w *worker) releaseHeld() {
+	for w.held.Len() > 0 {
+		w.release(w.unhold(w.held.First().Value))
 	}
 }
 
@@ -74,22 +85,22 @@ const watchAfter = 10 * time.Millisecond
 // start prefers a goroutine that has run a handler before, since growing a new
 // one's stack is a fifth of the cost of a short task.
 func (w *worker) start(j *job, now time.Time) {
-	j.started, j.verifying = now, j.claim.Verify != nil
+	j.started, j.verifying = now, needsVerifying(j.claim)
 	w.watchOverruns(w.overrunLimit())
 	j.ctx, j.cancel = context.WithCancelCause(w.base)
-	w.gate.enter()
+	j.slot = w.gate.enter()
 	w.handlers.Add(1)
 	select {
 	case w.toIdle <- j:
 	default:
 		go w.serve(j)
 	}
-	if j.claim.Lost != nil {
+	if lost, ctx, cancel := j.claim.Lost, j.ctx, j.cancel; lost != nil {
 		j.watch = time.AfterFunc(watchAfter, func() {
 			select {
-			case <-j.claim.Lost:
-				j.cancel(errClaimLost)
-			case <-j.ctx.Done():
+			case <-lost:
+				cancel(errClaimLost)
+			case <-ctx.Done():
 			}
 		})
 	}

@@ -74,12 +74,17 @@ func (w *worker) hold(claims []backend.Claim) {
 	for _, c := range claims {
 		j := &job{claim: c, since: c.Since}
 		w.jobs[j] = struct{}{}
-		// Without its monotonic reading, At is compared on the wall clock.
-		due := c.At.Round(0)
-		if c.Err != nil {
-			due = time.Time{}
-		}
-		j.entry = w.held.Push(due, j)
-		w.heldBytes += c.Size()
+		w.holdJob(j)
 	}
+}
+
+// holdJob has j wait until it is due and the gate admits it. The caller holds w.mu.
+func (w *worker) holdJob(j *job) {
+	// Without its monotonic reading, At is compared on the wall clock.
+	due := j.claim.At.Round(0)
+	if j.claim.Err != nil {
+		due = time.Time{}
+	}
+	j.entry = w.held.Push(due, j)
+	w.heldBytes += j.claim.Size()
 }

@@ -78,6 +78,7 @@ func (w *worker) renewLeases(ctx context.Context) {
 			}
 			if fault != nil && ctx.Err() == nil {
 				w.logger.Warn("tarry: renewing leases failed", "error", fault)
+				w.health.Failed(ctx, fault, !isRefused(fault))
 			}
 			if isRefused(fault) {
 				continue // the others went through

@@ -37,7 +37,7 @@ func (a *attempt) decide() {
 		return
 	}
 	// This stands if one of the user's functions below does not return.
-	a.retry(c.Attempt+1, DefaultBackoff.After(c.Attempt))
+	a.fail(DefaultBackoff.After(c.Attempt))
 	switch snooze, permanent := a.readError(); {
 	case snooze != nil && !permanent:
 		a.retry(c.Attempt, snooze.Delay)
@@ -48,7 +48,7 @@ func (a *attempt) decide() {
 		a.markDead(a.err)
 	default:
 		defer a.logPanic("Backoff")
-		a.retry(c.Attempt+1, a.Backoff(c.Attempt))
+		a.fail(a.Backoff(c.Attempt))
 	}
 }
 
@@ -60,6 +60,11 @@ func (a *attempt) readError() (snooze *SnoozeError, permanent bool) {
 	return snooze, permanent
 }
 
+func (a *attempt) fail(pause time.Duration) {
+	a.retry(a.job.claim.Attempt+1, pause)
+	a.outcome.Reason = reasonOf(a.err)
+}
+
 func (a *attempt) retry(number int, pause time.Duration) {
 	a.pause = min(max(pause, 0), limits.MaxDelay)
 	a.outcome = backend.Outcome{Claim: a.job.claim, Action: backend.Retry}
@@ -69,9 +74,12 @@ func (a *attempt) retry(number int, pause time.Duration) {
 func (a *attempt) markDead(err error) {
 	c := a.job.claim
 	a.logger.Error("tarry: task is dead", "id", c.ID, "attempt", c.Attempt, "error", err)
-	// Servers refuse NUL and broken UTF-8 in text.
-	reason := strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD")
-	a.outcome = backend.Outcome{Claim: c, Action: backend.Dead, Reason: shorten(reason)}
+	a.outcome = backend.Outcome{Claim: c, Action: backend.Dead, Reason: reasonOf(err)}
+}
+
+// reasonOf replaces NUL and broken UTF-8, which servers refuse in text.
+func reasonOf(err error) string {
+	return shorten(strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD"))
 }
 
 func shorten(reason string) string {

@@ -39,7 +39,11 @@ func (w *worker) load() backend.Load {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	waiting, ahead := w.backlog(time.Now())
-	return backend.Load{Due: w.gate.running + len(waiting), Capacity: w.gate.running + w.gate.free() + ahead}
+	more := w.gate.soon(w.gate.free() + ahead)
+	if w.gate.paused {
+		more = pausedIntake
+	}
+	return backend.Load{Due: w.gate.running + len(waiting), Capacity: w.gate.running + more}
 }
 
 // backlog returns the due jobs that wait for a handler, and how many such jobs the
@@ -57,7 +61,7 @@ func (w *worker) backlog(now time.Time) (waiting []*job, ahead int) {
 	return waiting, int(min(starts, maxHeld))
 }
 
-// watchSurplus is called while tasks are held and no handler is free. The caller
+// watchSurplus is called while tasks are held and the gate admits none. The caller
 // holds w.mu.
 func (w *worker) watchSurplus() {
 	if w.intake == everything && w.surplus == nil {
@@ -75,7 +79,7 @@ func (w *worker) releaseSurplus() {
 	w.surplus = nil
 	now := time.Now()
 	waiting, ahead := w.backlog(now)
-	keep := w.gate.free() + 2*ahead
+	keep := min(w.gate.free()+2*ahead, 2*w.gate.soon(maxHeld))
 	if len(waiting) <= keep {
 		return
 	}

@@ -135,7 +135,7 @@ func (w *worker) try(ctx context.Context, items []settlement) (left []settlement
 		case err == nil:
 			w.reportEnd(&item, stale[i].Load())
 			ended = append(ended, item.job)
-		case isRefused(err) && canEscapeReason(item.outcome):
+		case isRefused(err) && canEscapeReason(item.outcome.Reason):
 			item.outcome.Reason = shorten(escapeNonASCII(item.outcome.Reason))
 			item.markFailed()
 			left, fault = append(left, item), err
@@ -190,8 +190,8 @@ func (s *settlement) answer(dropped bool) {
 
 // canEscapeReason reports whether a refused outcome is worth another try in ASCII. The
 // likely cause of a refusal is a character that the database's encoding lacks.
-func canEscapeReason(o backend.Outcome) bool {
-	return strings.ContainsFunc(o.Reason, func(r rune) bool { return r >= utf8.RuneSelf })
+func canEscapeReason(reason string) bool {
+	return strings.ContainsFunc(reason, func(r rune) bool { return r >= utf8.RuneSelf })
 }
 
 func escapeNonASCII(text string) string {

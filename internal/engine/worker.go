@@ -30,16 +30,19 @@ var errGraceOver = errors.New("tarry: the grace period is over")
 // A Handler makes one attempt at a record, which is its own to keep.
 type Handler func(ctx context.Context, r backend.Record) error
 
-// Policy holds a worker's settings. Only the hooks may be left out.
+// Policy holds a worker's settings. Only Rate and the hooks may be left out.
 type Policy struct {
 	Concurrency int
 	MaxAttempts int
 	Backoff     func(attempt int) time.Duration
 	Timeout     time.Duration
 	Grace       time.Duration
+	Rate        *Rate
 
 	OnAttempt func(context.Context, backend.Record) (_ context.Context, ended func(backend.Outcome, error))
 	OnDead    func(context.Context, backend.Outcome)
+	OnFailure func(ctx context.Context, queue string, err error)
+	OnOutage  func(ctx context.Context, queue string, cause error) (ended func())
 }
 
 // A job is a claim on its way through a worker: held until it is due and a
@@ -52,7 +55,8 @@ type job struct {
 	since      time.Time             // when the lease last began
 	seenLocked time.Time             // when a renewal last found the task locked
 	lapsed     bool
-	started    time.Time // this and the next three are set once running
+	started    time.Time // this and the next four are set once running
+	slot       time.Time // under a rate limit
 	ctx        context.Context
 	cancel     context.CancelCauseFunc
 	watch      *time.Timer
@@ -71,6 +75,8 @@ type worker struct {
 	handler Handler
 	logger  *slog.Logger
 
+	limiter  backend.Limiter // set if there is a Rate
+	health   health
 	consumer backend.Consumer
 	taking   context.Context // ends when no more handlers may start
 	base     context.Context // the parent of handlers' contexts
@@ -102,7 +108,7 @@ func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker 
 		backend:  e.backend,
 		info:     e.info,
 		intake:   intakeOf(e.info),
-		gate:     gate{concurrency: policy.Concurrency},
+		gate:     gate{concurrency: policy.Concurrency, slots: newSlots(policy.Rate)},
 		queue:    queue,
 		handler:  handler,
 		logger:   e.logger.With("queue", queue),
@@ -113,6 +119,15 @@ func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker 
 }
 
 func (w *worker) run(ctx context.Context) error {
+	if w.Rate != nil {
+		var ok bool
+		if w.limiter, ok = backend.Optional[backend.Limiter](w.backend); !ok {
+			return fmt.Errorf("%w: %s cannot share a RateLimit between workers", backend.ErrUnsupported, w.info.Name)
+		}
+	}
+	w.health.start(ctx, w)
+	defer w.health.stop()
+	ctx = outage.WithWatcher(ctx, &w.health)
 	if err := w.connect(ctx); w.consumer == nil {
 		return err
 	}
@@ -134,6 +149,9 @@ func (w *worker) run(ctx context.Context) error {
 	}
 	if limit := w.info.Capabilities.MaxHandlerTime; limit > 0 {
 		fetcher.Go(func() { every(ctx, limit/16, func() { w.releaseHeldFor(limit / 16) }) })
+	}
+	if w.limiter != nil {
+		fetcher.Go(func() { w.bookSlots(ctx) })
 	}
 
 	<-ctx.Done()
@@ -157,7 +175,7 @@ func (w *worker) run(ctx context.Context) error {
 func (w *worker) connect(ctx context.Context) error {
 	failures := w.outageWhile("connecting")
 	for ctx.Err() == nil {
-		consumer, err := w.backend.Consume(backend.WithLoad(ctx, w.load), w.queue)
+		consumer, err := w.consume(ctx)
 		if err == nil && consumer == nil {
 			return w.slip("Consume must return a Consumer or an error")
 		}
@@ -172,6 +190,16 @@ func (w *worker) connect(ctx context.Context) error {
 		failures.Pause(ctx, err)
 	}
 	return nil
+}
+
+// consume first sees that the worker may book starts, if it will need to.
+func (w *worker) consume(ctx context.Context) (backend.Consumer, error) {
+	if w.limiter != nil {
+		if _, err := w.book(ctx, time.Now().Round(0), 0); err != nil {
+			return nil, err
+		}
+	}
+	return w.backend.Consume(backend.WithPause(backend.WithLoad(ctx, w.load), w.setPaused), w.queue)
 }
 
 func (w *worker) outageWhile(doing string) *outage.Tracker {

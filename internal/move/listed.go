@@ -157,6 +157,7 @@ func (q listedQueue) follow(ctx context.Context, copied backend.Record) error {
 			theirs, err = destination.Get(ctx, q.name, copied.ID)
 		}
 		if err == nil && ours.Err == nil && !theirs.Running && isSame(theirs.Record, copied) {
+			ours.IfExists = backend.Replace
 			return cmp.Or(engine.PutAll(ctx, q.To, []backend.Record{ours.Record})...)
 		}
 		if errors.Is(err, backend.ErrNotFound) {
@@ -167,5 +168,5 @@ func (q listedQueue) follow(ctx context.Context, copied backend.Record) error {
 }
 
 func isSame(a, b backend.Record) bool {
-	return a.At.Equal(b.At) && a.Attempt == b.Attempt && bytes.Equal(a.Payload, b.Payload) && maps.Equal(a.Headers, b.Headers)
+	return a.At.Equal(b.At) && a.Attempt == b.Attempt && a.Repeat == b.Repeat && bytes.Equal(a.Payload, b.Payload) && maps.Equal(a.Headers, b.Headers)
 }

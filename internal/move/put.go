@@ -55,8 +55,13 @@ func (m *mover) tryPut(ctx context.Context, records []backend.Record) (failed []
 			return records, fmt.Errorf("%w (in the task %.64q)", err, r.ID)
 		}
 		records[i].IfExists, records[i].GeneratedID = 0, false
-		if keep {
+		switch {
+		case r.Repeat != "" && !m.To.Info().Repeats:
+			return records, fmt.Errorf("%w destination: %s cannot keep the recurring task %.64q; RabbitMQ and RocketMQ need journal=true", backend.ErrInvalid, m.To.Info().Name, r.ID)
+		case keep:
 			records[i].IfExists = backend.Keep
+		case r.Repeat != "": // a journal may still name the series that an earlier move took away
+			records[i].IfExists = backend.Replace
 		}
 	}
 	stored := 0
@@ -87,7 +92,7 @@ func (m *mover) yield(ctx context.Context, r backend.Record) error {
 		if err != nil && !errors.Is(err, backend.ErrNotFound) {
 			return err
 		}
-		if err != nil && r.At.After(time.Now()) || err == nil && r.At.After(theirs.At) {
+		if err != nil && r.At.After(time.Now()) || err == nil && r.At.After(theirs.At) && (r.Repeat == "" || r.Repeat != theirs.Repeat) {
 			if err := writer.PutDead(ctx, r.Queue, []backend.DeadRecord{{Record: r, Reason: conflictReason, DiedAt: time.Now()}}); err != nil {
 				return err
 			}

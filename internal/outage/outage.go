@@ -51,6 +51,7 @@ func (t *Tracker) Note(ctx context.Context, err error) (failures int) {
 	if ctx.Err() != nil {
 		return 0
 	}
+	t.tellWatcher(ctx, err)
 	refusal := errors.Is(err, backend.ErrInvalid)
 	failures, isNews := t.count(time.Now(), refusal)
 	if !isNews || t.Logger == nil {
