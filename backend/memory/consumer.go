@@ -31,6 +31,9 @@ func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error
 func (c *consumer) claim(limit int) []backend.Claim {
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
+	if c.queue.paused {
+		return nil
+	}
 	var claims []backend.Claim
 	pending := &c.queue.pending
 	for now := time.Now(); len(claims) < limit && pending.Len() > 0 && !(*pending)[0].At.After(now); {
@@ -48,7 +51,8 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 	c.store.mu.Lock()
 	defer c.store.mu.Unlock()
 	for _, o := range outcomes {
-		if t := c.queue.tasks[o.ID]; t == nil || t.token != o.Token {
+		t := c.queue.tasks[o.ID]
+		if t == nil || t.token != o.Token {
 			o.ReportStale()
 			continue
 		}
@@ -56,7 +60,7 @@ func (c *consumer) Settle(_ context.Context, outcomes []backend.Outcome) []error
 		case backend.Done:
 			c.queue.remove(o.ID)
 		case backend.Retry, backend.Release:
-			c.store.put(c.queue, o.Record)
+			c.store.requeue(c.queue, t, o.Record, o.Reason)
 		case backend.Dead:
 			c.queue.remove(o.ID)
 			c.store.addDead(c.queue, o.Record, o.Reason, time.Now())
@@ -72,7 +76,7 @@ func (c *consumer) Close() error {
 	defer c.store.mu.Unlock()
 	for _, t := range c.queue.tasks {
 		if t.holder == c {
-			c.store.put(c.queue, t.Record)
+			c.store.requeue(c.queue, t, t.Record, "")
 		}
 	}
 	return nil

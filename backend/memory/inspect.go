@@ -43,20 +43,32 @@ func (s *store) Get(_ context.Context, queue, id string) (backend.Stored, error)
 	if t == nil {
 		return backend.Stored{}, backend.ErrNotFound
 	}
-	return backend.Stored{Record: t.Clone(), Running: !t.isPending()}, nil
+	return t.stored(), nil
 }
 
-func (s *store) List(_ context.Context, queue string, after backend.Cursor, limit int) (found []backend.Stored, _ error) {
+func (t *task) stored() backend.Stored {
+	return backend.Stored{Record: t.Clone(), Running: !t.isPending(), LastError: t.lastError, Token: t.serial}
+}
+
+func (s *store) List(_ context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	return s.list(queue, false, after, limit), nil
+}
+
+func (s *store) ListRunning(_ context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	return s.list(queue, true, after, limit), nil
+}
+
+func (s *store) list(queue string, running bool, after backend.Cursor, limit int) (found []backend.Stored) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	order := func(a, b backend.Record) int { return cmp.Or(a.At.Compare(b.At), cmp.Compare(a.ID, b.ID)) }
 	for _, t := range s.queue(queue).tasks {
-		if t.isPending() && order(t.Record, backend.Record{At: after.At, ID: after.ID}) > 0 {
-			found = append(found, backend.Stored{Record: t.Clone(), Token: t.serial})
+		if t.isPending() != running && order(t.Record, backend.Record{At: after.At, ID: after.ID}) > 0 {
+			found = append(found, t.stored())
 		}
 	}
 	slices.SortFunc(found, func(a, b backend.Stored) int { return order(a.Record, b.Record) })
-	return found[:min(limit, len(found))], nil
+	return found[:min(limit, len(found))]
 }
 
 func (s *store) ListDead(_ context.Context, queue, after string, limit int) ([]backend.DeadRecord, error) {

@@ -18,6 +18,7 @@
 package memory
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"fmt"
@@ -55,6 +56,9 @@ type queue struct {
 	tasks   map[string]*task // pending and claimed, by ID
 	pending byDueTime
 	dead    []backend.DeadRecord
+
+	paused    bool
+	timetable backend.Timetable
 }
 
 // A task is pending until it has a holder.
@@ -64,6 +68,8 @@ type task struct {
 	index  int    // in the heap, while pending
 	holder *consumer
 	token  uint64
+
+	lastError string
 }
 
 func (t *task) isPending() bool { return t.holder == nil }
@@ -72,6 +78,7 @@ func (s *store) Info() backend.Info {
 	return backend.Info{
 		Name:         "memory",
 		Capabilities: backend.Capabilities{Cancel: true, Replace: true, ExactCancel: true},
+		Repeats:      true,
 	}
 }
 
@@ -81,11 +88,19 @@ func (s *store) Put(_ context.Context, records []backend.Record) []error {
 	errs := make([]error, len(records))
 	for i, r := range records {
 		q := s.queue(r.Queue)
-		if old := q.tasks[r.ID]; old != nil && old.isPending() && r.IfExists == backend.Keep {
+		old := q.tasks[r.ID]
+		sameSeries := old != nil && r.Repeat != "" && r.Repeat == old.Repeat
+		switch {
+		case r.IfExists == backend.Keep && old != nil && (old.isPending() || sameSeries):
 			errs[i] = backend.ErrExists
-			continue
+		case r.IfExists == 0 && sameSeries:
+			old.Payload, old.Headers, old.serial = r.Payload, r.Headers, s.nextSerial()
+			if old.isPending() {
+				heap.Fix(&q.pending, old.index)
+			}
+		default:
+			s.put(q, r)
 		}
-		s.put(q, r)
 	}
 	return errs
 }
@@ -125,12 +140,22 @@ func (s *store) nextSerial() uint64 {
 }
 
 // put makes r pending, in place of any task with its ID.
-func (s *store) put(q *queue, r backend.Record) {
+func (s *store) put(q *queue, r backend.Record) *task {
 	q.remove(r.ID)
 	t := &task{Record: r, serial: s.nextSerial()}
 	heap.Push(&q.pending, t)
 	q.tasks[r.ID] = t
 	s.alarms.Set(r.Queue, r.At)
+	return t
+}
+
+// requeue makes t pending, with the times and the attempt of next.
+func (s *store) requeue(q *queue, t *task, next backend.Record, reason string) {
+	r := t.Record
+	r.At, r.FirstAt, r.Attempt = next.At, next.FirstAt, next.Attempt
+	if again := s.put(q, r); r.Attempt > 1 {
+		again.lastError = cmp.Or(reason, t.lastError)
+	}
 }
 
 func (q *queue) remove(id string) *task {
