@@ -66,6 +66,10 @@ type Config struct {
 	// Rate is in tasks a second. The default is 100.
 	Rate int
 
+	// Series is how many recurring tasks run among the others, each every 2 s. Workers
+	// declare them again as they start. A backend without Replace gets none.
+	Series int
+
 	// Deploys, if set, takes the place of all faults: every worker is gracefully
 	// replaced so many times, while one task in a hundred lasts for SlowTask. No
 	// task may repeat, and no handler may be cancelled.
@@ -103,6 +107,9 @@ func Run(ctx context.Context, config Config) (Report, error) {
 		return Report{}, err
 	}
 	defer s.Close()
+	if !s.Capabilities().Replace {
+		config.Series = 0
+	}
 	r := &run{Config: config, scheduler: s, lease: leaseOf(config.URL), history: newHistory(), random: rand.New(rand.NewPCG(config.Seed, 0))}
 	r.report.Seed = config.Seed
 	r.launcher = &launcher{url: config.URL, history: r.history}
@@ -147,7 +154,7 @@ func (r *run) calm(name string) {
 	r.incidents = append(r.incidents, &incident{name: name, began: time.Now(), graceful: true})
 }
 
-// until waits for a condition, for as long as handlers keep ending.
+// until waits for a condition, for as long as tasks keep ending.
 func (r *run) until(ctx context.Context, what string, holds func() bool) error {
 	ends, since := r.history.ends(), time.Now()
 	for !holds() {

@@ -22,6 +22,9 @@ const (
 	started     kind = "start"
 	ended       kind = "end"          // the handler succeeded
 	interrupted kind = "interruption" // its context was cancelled
+
+	declared kind = "declaration" // a series was first scheduled
+	steadied kind = "steadiness"  // its faults have healed, and it has had time to settle
 )
 
 // An event is a call that has returned, or a step of a handler. The calls for one
@@ -37,10 +40,24 @@ type event struct {
 	Worker  int
 	Retried bool // the handler fails its first attempt
 
+	Occurrence time.Time // the FirstAt of a handler's step, in a series
+
 	err error
 }
 
+func (e event) isOfSeries() bool {
+	return e.Kind == declared || e.Kind == steadied || !e.Occurrence.IsZero()
+}
+
 func (e event) String() string {
+	switch {
+	case e.Kind == declared:
+		return fmt.Sprintf("%s %s, first due %s", e.Time.Format(clock), e.Kind, e.Due.Format(clock))
+	case e.Kind == steadied:
+		return fmt.Sprintf("%s %s", e.Time.Format(clock), e.Kind)
+	case e.isOfSeries():
+		return fmt.Sprintf("%s %s of %s, attempt %d in process %d", e.Time.Format(clock), e.Kind, e.Occurrence.Local().Format(clock), e.Attempt, e.Worker)
+	}
 	text := fmt.Sprintf("%s %s v%d due %s", e.Time.Format(clock), e.Kind, e.Version, e.Due.Format(clock))
 	if e.Kind != scheduled && e.Kind != cancelled {
 		return fmt.Sprintf("%s, attempt %d in process %d", text, e.Attempt, e.Worker)
@@ -56,15 +73,22 @@ func (e event) isUnknown() bool {
 type history struct {
 	mu       sync.Mutex
 	events   map[string][]event
+	series   map[string][]event // apart, since they never end and so are no sign of progress
 	endCount int
 	failures int
 }
 
-func newHistory() *history { return &history{events: map[string][]event{}} }
+func newHistory() *history {
+	return &history{events: map[string][]event{}, series: map[string][]event{}}
+}
 
 func (h *history) add(e event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if e.isOfSeries() {
+		h.series[e.ID] = append(h.series[e.ID], e)
+		return
+	}
 	h.events[e.ID] = append(h.events[e.ID], e)
 	if e.Kind == ended {
 		h.endCount++
@@ -111,5 +135,18 @@ func (h *history) settled() func() bool {
 		defer h.mu.Unlock()
 		ids = slices.DeleteFunc(ids, func(id string) bool { return judgeLoss(h.events[id]) != lost })
 		return len(ids) == 0
+	}
+}
+
+// wentOn returns a function that reports whether each series has finished an occurrence
+// that was due after a time.
+func (h *history) wentOn(series []tarry.Task, after time.Time) func() bool {
+	return func() bool {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for len(series) > 0 && finishedOneDueAfter(h.series[series[0].ID], after) {
+			series = series[1:]
+		}
+		return len(series) == 0
 	}
 }

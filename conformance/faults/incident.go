@@ -69,22 +69,22 @@ func suspects(incidents []*incident, r repeat, isBroker bool) []*incident {
 }
 
 // blame charges each repeat to its first suspect whose bound has room, or else to
-// the likeliest. It returns the IDs that each incident has repeated.
-func blame(incidents []*incident, bounds map[*incident]int, repeats []repeat, isBroker bool) map[*incident][]string {
+// the likeliest. It returns the starts that each incident has caused.
+func blame(incidents []*incident, bounds map[*incident]int, repeats []repeat, isBroker bool) map[*incident][]event {
 	type charge struct {
-		id       string
+		start    event
 		possible []*incident
 	}
 	charges := make([]charge, len(repeats))
 	for i, r := range repeats {
-		charges[i] = charge{r.start.ID, suspects(incidents, r, isBroker)}
+		charges[i] = charge{r.start, suspects(incidents, r, isBroker)}
 	}
 	// Those with a choice go last, or they could fill the only bound that another has.
 	slices.SortStableFunc(charges, func(a, b charge) int { return len(a.possible) - len(b.possible) })
-	blamed := map[*incident][]string{}
+	blamed := map[*incident][]event{}
 	for _, c := range charges {
 		cause := c.possible[max(0, slices.IndexFunc(c.possible, func(in *incident) bool { return len(blamed[in]) < bounds[in] }))]
-		blamed[cause] = append(blamed[cause], c.id)
+		blamed[cause] = append(blamed[cause], c.start)
 	}
 	return blamed
 }

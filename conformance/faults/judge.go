@@ -37,7 +37,7 @@ func (j judge) fill(report *Report, h *history) {
 	var unexplained []repeat
 	for _, id := range slices.Sorted(maps.Keys(h.events)) {
 		events := h.events[id]
-		slices.SortStableFunc(events, func(a, b event) int { return a.Time.Compare(b.Time) })
+		slices.SortStableFunc(events, byTime)
 		report.Tasks++
 		if ranEarly(events) {
 			report.Early++
@@ -70,6 +70,12 @@ func (j judge) fill(report *Report, h *history) {
 		unexplained = append(unexplained, repeats...)
 		starts = append(starts, startsIn(events)...)
 	}
+	for _, id := range slices.Sorted(maps.Keys(h.series)) {
+		events := h.series[id]
+		slices.SortStableFunc(events, byTime)
+		unexplained = append(unexplained, j.fillSeries(report, events)...)
+		starts = append(starts, startsIn(events)...)
+	}
 
 	bounds := map[*incident]int{}
 	for _, in := range j.incidents {
@@ -77,19 +83,64 @@ func (j judge) fill(report *Report, h *history) {
 	}
 	blamed := blame(j.incidents, bounds, unexplained, !j.has.ExactCancel)
 	for _, in := range j.incidents {
-		ids, bound := blamed[in], bounds[in]
+		caused, bound := blamed[in], bounds[in]
 		sum := report.repeatsOf(in.name)
 		sum.Times++
-		sum.Repeated += len(ids)
+		sum.Repeated += len(caused)
 		sum.Bound += bound
-		if len(ids) <= bound {
+		if len(caused) <= bound {
 			continue
 		}
 		sum.Exceeded++
-		report.Violations = append(report.Violations, describe(h.events[ids[0]], fmt.Sprintf(
+		events := h.events[caused[0].ID]
+		if caused[0].isOfSeries() {
+			events = around(h.series[caused[0].ID], caused[0])
+		}
+		report.Violations = append(report.Violations, describe(events, fmt.Sprintf(
 			"is one of %d repeats after %s, from %s to %s, which allows %d",
-			len(ids), in.name, in.began.Format(clock), in.mended.Format(clock), bound)))
+			len(caused), in.name, in.began.Format(clock), in.mended.Format(clock), bound)))
 	}
+}
+
+// fillSeries judges the events of one series, and returns the repeats that only a fault
+// can explain.
+func (j judge) fillSeries(report *Report, events []event) []repeat {
+	s := seriesOf(events)
+	repeats := s.repeats()
+	report.Series.Count++
+	report.Series.Occurrences += len(s.occurrences)
+	report.Series.Repeated += len(repeats)
+	report.Repeated += len(repeats)
+	report.Interrupted += count(events, interrupted)
+	for _, rule := range []struct {
+		what   string
+		breach func() (event, bool)
+		count  *int
+	}{
+		{"started early", s.early, &report.Early},
+		{"lost an occurrence", s.unfinished, &report.Lost},
+		{"ended", s.ended, &report.Series.Ended},
+		{"forked", s.forked, &report.Series.Forked},
+		{"left its grid", s.offGrid, &report.Series.OffGrid},
+		{"overlapped with no fault", func() (event, bool) { return s.overlapped(j.incidents) }, &report.Series.Overlapped},
+	} {
+		if e, broken := rule.breach(); broken {
+			*rule.count++
+			report.Violations = append(report.Violations, describe(around(events, e), rule.what))
+		}
+	}
+	if e, found := s.first(func(e event) bool { return e.Kind == interrupted }); found && j.quiet {
+		report.Violations = append(report.Violations, describe(around(events, e), "was interrupted by a deploy"))
+	}
+	return repeats
+}
+
+func byTime(a, b event) int { return a.Time.Compare(b.Time) }
+
+// around returns the part of a series' long history that bears on one event.
+func around(events []event, e event) []event {
+	i, _ := slices.BinarySearchFunc(events, e, byTime)
+	return slices.Concat(events[:1], events[max(1, i-12):min(len(events), i+6)])
 }
 
 func (r *Report) repeatsOf(fault string) *Repeats {

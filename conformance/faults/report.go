@@ -22,6 +22,8 @@ type Report struct {
 
 	Excused Excused
 
+	Series Series
+
 	// Interrupted counts the handlers that were cancelled, and Latest is the most
 	// that a task's first start was late. Faults leave both unbounded.
 	Interrupted int
@@ -49,6 +51,20 @@ type Repeats struct {
 	Times, Exceeded, Repeated, Bound int
 }
 
+// Series sums up the recurring tasks, which are no part of Report.Tasks.
+type Series struct {
+	Count, Occurrences int
+
+	// Repeated is their part of Report.Repeated.
+	Repeated int
+
+	// Each of these counts series, and the contract allows none.
+	Ended      int // it did not run again once the faults had healed
+	Forked     int // it then ran an occurrence twice, or more than one in a period
+	OffGrid    int // an occurrence was due at a time that the rule does not give
+	Overlapped int // with no fault, an occurrence did not wait for the end of the last
+}
+
 // Excused counts the tasks that would be violations, were it not for a call that
 // promised nothing.
 type Excused struct {
@@ -74,6 +90,10 @@ func (r Report) String() string {
 		r.Seed, r.Tasks, r.Faults, r.Early, r.Lost, r.RanAfterCancel, r.Repeated, r.Resent, r.Interrupted, r.Latest.Round(time.Millisecond),
 		r.Excused, r.Recovery.Round(10*time.Millisecond),
 		r.Warm.HeapBytes>>10, r.Final.HeapBytes>>10, r.Warm.Goroutines, r.Final.Goroutines)
+	if s := r.Series; s.Count > 0 {
+		fmt.Fprintf(&text, "\n\t%d series: %d occurrences, %d repeated; %d ended, %d forked, %d off their grid, %d overlapped",
+			s.Count, s.Occurrences, s.Repeated, s.Ended, s.Forked, s.OffGrid, s.Overlapped)
+	}
 	for _, f := range r.ByFault {
 		fmt.Fprintf(&text, "\n\t%s: %d repeated of %d allowed; over its bound %d of %d times", f.Fault, f.Repeated, f.Bound, f.Exceeded, f.Times)
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/tarry-go/tarry"
 )
 
-// The rules each judge the events of one ID.
+// The rules each judge the events of one ID. Those for series are in series_rules.go.
 
 // A verdict is what a rule makes of them: that it was kept, broken, or would have
 // been broken but for an excuse, which [Excused] describes.

@@ -13,6 +13,7 @@ import (
 const (
 	scenarioQueue = "scenes"
 	poisonQueue   = "poison"
+	seriesQueue   = "series"
 	stormQueue    = "storm"
 	witnessQueue  = "witness" // its worker is never killed
 )
@@ -59,7 +60,10 @@ func (r *run) scenarios(ctx context.Context) error {
 		}
 	}
 	p.kill()
-	return r.poison(ctx)
+	if err := r.poison(ctx); err != nil || r.Series == 0 {
+		return err
+	}
+	return r.killAroundAnEnd(ctx)
 }
 
 func (r *run) runOne(ctx context.Context, queue, id string) error {

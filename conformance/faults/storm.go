@@ -16,7 +16,11 @@ const faultLength = callTimeout + time.Second
 
 // underLoad keeps tasks coming while disturb runs, and then sees the last through.
 func (r *run) underLoad(ctx context.Context, disturb func(context.Context, *fleet, *process) error) error {
-	witness, err := r.launcher.start(witnessQueue)
+	series := slices.Concat(timetable(witnessQueue, r.Series), timetable(stormQueue, r.Series))
+	if err := r.declare(ctx, series, period); err != nil {
+		return err
+	}
+	witness, err := r.startReplica(witnessQueue)
 	if err != nil {
 		return err
 	}
@@ -28,6 +32,7 @@ func (r *run) underLoad(ctx context.Context, disturb func(context.Context, *flee
 	stop, loaded := make(chan struct{}), make(chan error, 1)
 	go func() { loaded <- r.load(ctx, stop) }()
 	err = disturb(ctx, fleet, witness)
+	healed := time.Now()
 	close(stop)
 	if err := errors.Join(err, <-loaded, fleet.fill()); err != nil {
 		return err
@@ -35,7 +40,8 @@ func (r *run) underLoad(ctx context.Context, disturb func(context.Context, *flee
 	// The judge names whatever is still missing when this gives up.
 	_ = r.until(ctx, "the last tasks", r.history.settled())
 	// A task that should not run needs time to show that it does.
-	if err := retry.Sleep(ctx, 4*time.Second); err != nil {
+	shown := time.Now().Add(4 * time.Second)
+	if err := errors.Join(r.watch(ctx, series, healed), retry.Sleep(ctx, time.Until(shown))); err != nil {
 		return err
 	}
 	r.report.Final, err = witness.health()
@@ -43,6 +49,11 @@ func (r *run) underLoad(ctx context.Context, disturb func(context.Context, *flee
 		return errors.New("a worker panicked or had a data race")
 	}
 	return err
+}
+
+// startReplica starts a worker that declares its queue's series.
+func (r *run) startReplica(queue string) (*process, error) {
+	return r.launcher.start(queue, fmt.Sprint(seriesVariable, "=", r.Series))
 }
 
 // rounds makes fault after fault, in shuffled rounds.
@@ -111,7 +122,7 @@ type fleet struct {
 func (t *fleet) fill() (err error) {
 	for i, p := range t.workers {
 		if err == nil && (p == nil || p.hasExited()) {
-			t.workers[i], err = t.launcher.start(stormQueue)
+			t.workers[i], err = t.startReplica(stormQueue)
 		}
 	}
 	return err

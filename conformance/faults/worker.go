@@ -20,9 +20,11 @@ import (
 
 // A worker is told what to do through its environment.
 const (
-	urlVariable   = "TARRY_FAULTS_URL"
-	queueVariable = "TARRY_FAULTS_QUEUE"
-	curedVariable = "TARRY_FAULTS_CURED" // it survives poison
+	urlVariable    = "TARRY_FAULTS_URL"
+	queueVariable  = "TARRY_FAULTS_QUEUE"
+	curedVariable  = "TARRY_FAULTS_CURED"  // it survives poison
+	seriesVariable = "TARRY_FAULTS_SERIES" // the storm has so many, and it declares its queue's
+	doomedVariable = "TARRY_FAULTS_DOOMED" // it kills itself at the end of an occurrence
 )
 
 // concurrency is how many handlers a worker runs at once.
@@ -34,6 +36,10 @@ type script struct {
 	Work      time.Duration
 	FailFirst bool
 	Poison    bool
+
+	// BeforeKill is how long before a doomed worker's death an occurrence ends. The one
+	// that has none brings it about.
+	BeforeKill time.Duration `json:",omitzero"`
 }
 
 // A line is what a worker writes to its parent.
@@ -77,6 +83,10 @@ func serve(url, queue string) error {
 	if err != nil {
 		return err
 	}
+	if err := redeclare(ctx, s, queue); err != nil {
+		return err
+	}
+	death := sync.OnceValue(func() time.Time { return time.Now().Add(fuse) })
 	attempts := 100
 	if queue == poisonQueue {
 		attempts = 2
@@ -88,6 +98,13 @@ func serve(url, queue string) error {
 			return err
 		}
 		e.Version, e.Retried = task.Version, task.FailFirst
+		if d.Repeat != "" {
+			e.Occurrence = d.FirstAt
+		}
+		doomed := d.Repeat != "" && os.Getenv(doomedVariable) != ""
+		if doomed {
+			task.Work = time.Until(death()) - task.BeforeKill
+		}
 		write(line{Event: &e})
 		if task.Poison && os.Getenv(curedVariable) == "" {
 			os.Exit(137) // as abrupt as a signal
@@ -102,7 +119,22 @@ func serve(url, queue string) error {
 		}
 		e.Kind, e.Time = ended, time.Now()
 		write(line{Event: &e})
+		if doomed && task.BeforeKill == 0 {
+			return killSelf()
+		}
 		return nil
 	}, tarry.Concurrency(concurrency), tarry.MaxAttempts(attempts), tarry.Backoff(func(int) time.Duration { return 200 * time.Millisecond }))
 	return errors.Join(err, s.Close())
+}
+
+// killSelf returns only if it fails.
+func killSelf() error {
+	self, err := os.FindProcess(os.Getpid())
+	if err == nil {
+		err = self.Kill()
+	}
+	if err != nil {
+		return err
+	}
+	select {}
 }

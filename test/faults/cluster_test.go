@@ -45,7 +45,7 @@ func (c cluster) storm(t *testing.T, config faults.Config) {
 func (c cluster) deploys(t *testing.T, url string) {
 	config := faults.Config{URL: url, Deploys: 1, SlowTask: 5 * time.Second}
 	if *soak > 0 {
-		config = faults.Config{URL: url, Deploys: 10, SlowTask: 10 * time.Second, Rate: 500, MaxLateness: 2 * time.Second}
+		config = faults.Config{URL: url, Deploys: 10, SlowTask: 10 * time.Second, Rate: 500, Series: fewSeries, MaxLateness: 2 * time.Second}
 	}
 	tarrytest.Must(t, c.awaitWhole(t.Context()))
 	run(t, config)

@@ -22,9 +22,13 @@ import (
 )
 
 var (
-	soak = flag.Duration("soak", 0, "go on for this long on each backend, at 400 tasks a second")
-	seed = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
+	soak   = flag.Duration("soak", 0, "go on for this long on each backend, at 400 tasks a second")
+	seed   = flag.Uint64("seed", 1, "the seed of the workload; 0 draws one")
+	series = flag.Int("series", 1000, "how many series a soak runs among its tasks")
 )
+
+// fewSeries add little to the load.
+const fewSeries = 32
 
 func TestMain(m *testing.M) {
 	faults.ServeIfWorker()
@@ -42,6 +46,9 @@ func run(t *testing.T, config faults.Config) {
 	config.Duration = *soak
 	if *soak > 0 {
 		config.Rate = cmp.Or(config.Rate, 400)
+		config.Series = cmp.Or(config.Series, *series)
+	} else {
+		config.Series = fewSeries
 	}
 	config.Progress = func(fault string) { t.Log(time.Now().Format("15:04:05.000"), fault) }
 	report, err := faults.Run(t.Context(), config)
