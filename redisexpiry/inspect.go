@@ -57,13 +57,22 @@ func (s *store) Get(ctx context.Context, queue, id string) (backend.Stored, erro
 	} else if err != nil {
 		return backend.Stored{}, describe("get a task", err)
 	}
-	return decodeStored(queue, id, answer[0], answer[1]), nil
+	return decodeStored(queue, id, answer[0], answer[1], answer[2]), nil
 }
 
-func (s *store) List(ctx context.Context, queue string, after backend.Cursor, limit int) (found []backend.Stored, _ error) {
-	answer, err := s.read(ctx, listScript, queue, scoreOf(after.At), after.ID, limit).StringSlice()
-	for fields := range slices.Chunk(answer, 4) {
-		task := decodeStored(queue, fields[0], fields[2], fields[3])
+func (s *store) List(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	return s.list(ctx, queue, "pending", after, limit)
+}
+
+// ListRunning implements backend.RunningLister.
+func (s *store) ListRunning(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	return s.list(ctx, queue, "running", after, limit)
+}
+
+func (s *store) list(ctx context.Context, queue, state string, after backend.Cursor, limit int) (found []backend.Stored, _ error) {
+	answer, err := s.read(ctx, listScript, queue, state, scoreOf(after.At), after.ID, limit).StringSlice()
+	for fields := range slices.Chunk(answer, 5) {
+		task := decodeStored(queue, fields[0], fields[2], fields[3], fields[4])
 		if task.Err != nil { // it still needs its place in the order
 			score, _ := strconv.ParseInt(fields[1], 10, 64)
 			task.At = time.UnixMicro(score)
@@ -73,12 +82,12 @@ func (s *store) List(ctx context.Context, queue string, after backend.Cursor, li
 	return found, describe("list tasks", err)
 }
 
-func decodeStored(queue, id, state, stored string) backend.Stored {
+func decodeStored(queue, id, state, stored, lastError string) backend.Stored {
 	record, err := decode(queue, id, stored)
 	if state == "lapsed" && err == nil {
 		record.Attempt++ // as it will be once a worker has taken it back
 	}
-	return backend.Stored{Record: record, Running: state == "running", Err: err}
+	return backend.Stored{Record: record, Running: state == "running", LastError: lastError, Err: err}
 }
 
 func (s *store) ListDead(ctx context.Context, queue, after string, limit int) (found []backend.DeadRecord, _ error) {

@@ -121,6 +121,7 @@ func (s *store) Info() backend.Info {
 	return backend.Info{
 		Name:         "redisexpiry",
 		Lease:        s.config.Lease,
+		Repeats:      true,
 		Capabilities: backend.Capabilities{Durable: true, Cancel: true, Replace: true, ExactCancel: true},
 	}
 }
@@ -132,7 +133,8 @@ func (s *store) Drop(ctx context.Context) error {
 
 // RemoveQueue implements doctor.QueueRemover.
 func (s *store) RemoveQueue(ctx context.Context, queue string) error {
-	if err := retry.Abandon(ctx, func() error { return s.client.Unlink(ctx, s.keys(queue, "")...).Err() }); err != nil {
+	keys := append(s.keys(queue, ""), s.timetableKey(queue))
+	if err := retry.Abandon(ctx, func() error { return s.client.Unlink(ctx, keys...).Err() }); err != nil {
 		return describe("remove a queue", err)
 	}
 	// Only a scan finds the receipts. On a large server they are left to expire.

@@ -86,13 +86,13 @@ func (f fixture) awaitSubscriber(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
-	tarrytest.EachServer(t, deployments, func(t *testing.T, url string) { conformance.Test(t, conformance.FromURL(url)) })
+	tarrytest.EachServer(t, deployments, func(t *testing.T, url string) { tarrytest.Conform(t, conformance.FromURL(url)) })
 }
 
 // It is slower than the others, so beside them it would measure its accuracy
 // during their storms.
 func TestConformanceAsADistantUserWithTheLeastRights(t *testing.T) {
-	conformance.Test(t, distantLeastUser(t, tarrytest.Server(t, "redis")))
+	tarrytest.Conform(t, distantLeastUser(t, tarrytest.Server(t, "redis")))
 }
 
 func TestStore(t *testing.T) { tarrytest.Store(t, tarrytest.Server(t, "redis")) }

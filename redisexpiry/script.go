@@ -23,6 +23,11 @@ var (
 	removeScript  = loadScript("remove")
 	putDeadScript = loadScript("putdead")
 	listScript    = loadScript("list")
+
+	pauseScript      = loadScript("pause")
+	pausedScript     = loadScript("paused")
+	bookScript       = loadScript("book")
+	rescheduleScript = loadScript("reschedule")
 )
 
 func loadScript(name string) *redis.Script {

@@ -12,6 +12,17 @@ import (
 
 const eventsSetting = "notify-keyspace-events"
 
+// Ping implements backend.Pinger, for every primary.
+func (s *store) Ping(ctx context.Context) error {
+	return describe("ping", s.eachPrimary(ctx, func(ctx context.Context, node *redis.Client) error {
+		err := s.promptly(ctx, node, node, func(ctx context.Context, client redis.Cmdable) error { return client.Ping(ctx).Err() })
+		if isForbidden(err) { // a producer need not have that right, and the server has answered
+			return nil
+		}
+		return err
+	}))
+}
+
 // enableEvents adds to the server's flags, which other applications may need.
 func enableEvents(ctx context.Context, node redis.Cmdable) error {
 	settings, err := node.ConfigGet(ctx, eventsSetting).Result()

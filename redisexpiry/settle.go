@@ -3,11 +3,15 @@ package redisexpiry
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 )
+
+// maxLastError is in bytes. Every task that waits for a retry keeps that much in memory.
+const maxLastError = 500
 
 var actionNames = [...]string{
 	backend.Done: "done", backend.Retry: "retry", backend.Dead: "dead", backend.Release: "release", backend.Extend: "extend",
@@ -24,7 +28,8 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 		args = append(args, actionNames[o.Action], o.ID, o.Token)
 		switch o.Action {
 		case backend.Retry, backend.Release:
-			args = append(args, scoreOf(o.At), codec.AppendNextRun(nil, o.Attempt, o.At))
+			lastError := strings.ToValidUTF8(o.Reason[:min(len(o.Reason), maxLastError)], "")
+			args = append(args, scoreOf(o.At), append(codec.AppendTurn(nil, o.Attempt, o.At, o.FirstAt), lastError...))
 		default:
 			args = append(args, o.Reason, "")
 		}

@@ -2,8 +2,11 @@ package redisexpiry
 
 import (
 	"context"
+	"encoding/binary"
 	"slices"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
@@ -11,14 +14,19 @@ import (
 
 func (s *store) Put(ctx context.Context, records []backend.Record) []error {
 	type script struct {
-		queue string
-		keep  bool
+		queue           string
+		keep, overwrite bool
 	}
 	return batch.Split(records,
-		func(r backend.Record) script { return script{r.Queue, r.IfExists == backend.Keep} },
+		func(r backend.Record) script {
+			return script{r.Queue, r.IfExists == backend.Keep, r.Repeat != "" && !isDeclaration(r)}
+		},
 		func(of script, group []backend.Record) []error { return s.put(ctx, of.queue, of.keep, group) },
 	)
 }
+
+// isDeclaration reports a series that leaves one with the same rule in its place.
+func isDeclaration(r backend.Record) bool { return r.Repeat != "" && r.IfExists != backend.Replace }
 
 // Shard is the address of a queue's primary, in a cluster.
 func (s *store) Shard(ctx context.Context, queue, _ string) string {
@@ -33,7 +41,7 @@ func (s *store) Shard(ctx context.Context, queue, _ string) string {
 }
 
 func (s *store) put(ctx context.Context, queue string, keep bool, records []backend.Record) []error {
-	args := append(make([]any, 0, 1+3*len(records)), keep)
+	args := append(make([]any, 0, 2+3*len(records)), keep, slices.ContainsFunc(records, isDeclaration))
 	for _, r := range records {
 		args = append(args, r.ID, scoreOf(r.At), encode(r))
 	}
@@ -57,10 +65,24 @@ func encode(r backend.Record) []byte {
 }
 
 func (s *store) Cancel(ctx context.Context, queue, id string) error {
-	was, err := s.write(ctx, cancelScript, queue, id).Text()
-	switch {
+	return unlessPending("cancel a task", s.write(ctx, cancelScript, queue, id))
+}
+
+// Reschedule implements backend.Rescheduler.
+func (s *store) Reschedule(ctx context.Context, queue, id string, at time.Time) error {
+	stored := binary.BigEndian.AppendUint64(nil, uint64(at.UnixNano()))
+	err := unlessPending("reschedule a task", s.write(ctx, rescheduleScript, queue, id, scoreOf(at), stored))
+	if err == nil {
+		s.alarms.Set(queue, time.UnixMicro(scoreOf(at)))
+	}
+	return err
+}
+
+// unlessPending makes an error of the state in which a script has found its task.
+func unlessPending(doing string, answer *redis.Cmd) error {
+	switch was, err := answer.Text(); {
 	case err != nil:
-		return describe("cancel a task", err)
+		return describe(doing, err)
 	case was == "running":
 		return backend.ErrRunning
 	case was == "absent":

@@ -47,13 +47,9 @@ func AppendRecord(data []byte, r Record) []byte {
 
 // AppendTurn appends the 20 bytes of a record that follow its version.
 func AppendTurn(data []byte, attempt int, at, firstAt time.Time) []byte {
-	return binary.BigEndian.AppendUint64(AppendNextRun(data, attempt, at), uint64(firstAt.UnixNano()))
-}
-
-// AppendNextRun appends the 12 bytes of a record that follow its version.
-func AppendNextRun(data []byte, attempt int, at time.Time) []byte {
 	data = binary.BigEndian.AppendUint32(data, uint32(min(attempt, math.MaxInt32)))
-	return binary.BigEndian.AppendUint64(data, uint64(at.UnixNano()))
+	data = binary.BigEndian.AppendUint64(data, uint64(at.UnixNano()))
+	return binary.BigEndian.AppendUint64(data, uint64(firstAt.UnixNano()))
 }
 
 // DecodeRecord reverses AppendRecord. The payload shares data's memory. After an

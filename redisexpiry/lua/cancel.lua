@@ -6,6 +6,5 @@ local answer = recall()
 if answer then return answer end
 
 if redis.call('HDEL', tasks, id) == 0 then return 'absent' end
-if redis.call('ZREM', due, id) == 1 then return remember('pending') end
 unclaim({ id })
-return remember('running')
+return remember(redis.call('ZREM', due, id) == 1 and 'pending' or 'running')

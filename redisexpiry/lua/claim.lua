@@ -1,7 +1,8 @@
 -- ARGV: serial, token, the worker's time as a score, limit, lease in ms, and for
 -- how many ms the worker asks for PUBLISH.
 -- Returns the next score, the ms until a lease ends, how many tasks were taken
--- back, and then the ID and record of each claim. An absent value is ''.
+-- back, and then the ID and record of each claim. An absent value is '', as is the
+-- next score while a pause holds tasks back.
 local token, horizon, limit, lease, deaf_for = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
 local now, has_receipt = server_ms(), can_have_receipt()
 
@@ -11,19 +12,19 @@ redis.call('ZREMRANGEBYRANK', due, 1, 0)
 
 -- Tasks whose leases have run out are pending again, at the cost of an attempt.
 local function reclaim()
-	local ids, entries = lapsed(now, 'LIMIT', 0, 1000), {}
+	local ids, entries, errors = lapsed(now, 'LIMIT', 0, 1000), {}, {}
 	if #ids == 0 then return 0 end
 	local enqueue, unclaim = prepare_enqueue(), prepare_unclaim()
 	for i, id in ipairs(ids) do
 		local record = redis.call('HGET', tasks, id)
 		if is_readable(record) then
-			local attempt = struct.unpack('>I4', record, 2)
-			redis.call('HSET', tasks, id, '\1' .. struct.pack('>I4', attempt + 1) .. record:sub(6))
+			redis.call('HSET', tasks, id, with_turn(record, struct.pack('>I4', attempt_of(record) + 1)))
+			keep_error(errors, id, last_error(id, record))
 		end
 		entries[2 * i - 1], entries[2 * i] = score_of(record), id
 	end
 	enqueue(entries)
-	unclaim(ids)
+	unclaim(ids, errors)
 	return #ids
 end
 
@@ -31,7 +32,7 @@ end
 local function still_held()
 	local held = {}
 	for _, id in ipairs(has_receipt and recall() or {}) do
-		if redis.call('HGET', claims, id) == token and #held < tonumber(limit) then held[#held + 1] = id end
+		if split_entry(redis.call('HGET', claims, id)) == token and #held < tonumber(limit) then held[#held + 1] = id end
 	end
 	return held
 end
@@ -43,6 +44,8 @@ if #ids == 0 then
 	taken = #ids
 end
 local next_due, next_lease = score_at(due, taken), tonumber(score_at(leases, 0) or math.huge)
+local entries = #ids > 0 and redis.call('HMGET', claims, paused, unpack(ids))
+if taken > 0 and entries[1] then ids, next_due = {}, nil end
 local answer = { next_due or '', '', tostring(reclaimed) }
 
 if #ids > 0 then
@@ -51,6 +54,9 @@ if #ids > 0 then
 	for i, id in ipairs(ids) do
 		deadlines[2 * i - 1], deadlines[2 * i] = deadline, id
 		tokens[2 * i - 1], tokens[2 * i] = id, token
+		if entries[i + 1] and attempt_of(records[i]) > 1 then
+			tokens[2 * i] = token .. ':' .. select(2, split_entry(entries[i + 1]))
+		end
 		answer[2 * i + 2], answer[2 * i + 3] = id, records[i] or ''
 	end
 	redis.call('ZADD', leases, 'XX', 0, nobody)

@@ -18,6 +18,16 @@ local due, tasks, leases, claims, dead, alarm, deaf, receipt = unpack(keys)
 -- No task has this ID.
 local nobody = ''
 
+-- Beside tokens, claims holds the pause and the last errors. A key of their own
+-- would mostly be absent, which a migrating slot cannot tell from moved, and would
+-- cost a command wherever a task ends. The pause's field is too long for an ID.
+local paused = 'paused' .. string.rep('.', 250)
+
+-- An entry of claims is TOKEN, TOKEN:ERROR, or for a pending task :ERROR.
+local function split_entry(entry)
+	return (entry or ''):match('^(%d*):?(.*)')
+end
+
 local function server_ms()
 	local time = redis.call('TIME')
 	return time[1] * 1000 + math.floor(time[2] / 1000)
@@ -28,8 +38,29 @@ local function score_at(set, rank)
 	return redis.call('ZRANGE', set, rank, rank, 'WITHSCORES')[2]
 end
 
+-- A record has a version, and a turn of 20 bytes: its attempt, at and first at. A
+-- series' goes on with 8 bytes for its rule's sum, and 8 for its start.
+local function is_series(record)
+	return record and #record > 37 and record:byte(1) == 3
+end
+
 local function is_readable(record)
-	return record and #record > 13 and record:byte(1) == 1
+	return record and #record > 21 and record:byte(1) == 1 or is_series(record)
+end
+
+local function attempt_of(record)
+	return is_readable(record) and struct.unpack('>I4', record, 2) or 0
+end
+
+-- with_turn replaces as much of a record's turn as it is given.
+local function with_turn(record, turn)
+	return record:sub(1, 1) .. turn .. record:sub(#turn + 2)
+end
+
+-- last_error is '' at a first attempt, whatever an earlier task has left.
+local function last_error(id, record)
+	local entry = attempt_of(record) > 1 and redis.pcall('HGET', claims, id)
+	return type(entry) == 'string' and select(2, split_entry(entry)) or ''
 end
 
 -- score_of is a record's due time, rounded up to microseconds. The nanoseconds
@@ -72,9 +103,18 @@ local function prepare_enqueue()
 	end
 end
 
-local function unclaim(ids)
+-- keep_error adds to a list for unclaim.
+local function keep_error(errors, id, text)
+	if text == '' then return end
+	errors[#errors + 1] = id
+	errors[#errors + 1] = ':' .. text
+end
+
+-- unclaim forgets the tasks' errors too, but for any in a list from keep_error.
+local function unclaim(ids, errors)
 	redis.call('ZREM', leases, unpack(ids))
 	redis.call('HDEL', claims, unpack(ids))
+	if errors and #errors > 0 then redis.pcall('HSET', claims, unpack(errors)) end
 end
 
 local function prepare_unclaim()

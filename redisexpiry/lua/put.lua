@@ -1,26 +1,42 @@
--- ARGV: serial, keep, then ID, score and record for each task.
+-- ARGV: serial, keep, whether a series may be there already, then ID, score and
+-- record for each task.
 -- Returns the positions, from 0, of the tasks left out because of keep.
-local keep = ARGV[2] == '1'
+local keep, may_be_declared = ARGV[2] == '1', ARGV[3] == '1'
 local kept = keep and recall()
 if kept then
 	prepare_remember()
 	return kept
 end
 
+-- same_series returns the stored record, if it has the same rule as a new one.
+local function same_series(id, record)
+	local stored = is_series(record) and redis.call('HGET', tasks, id)
+	return is_series(stored) and stored:sub(22, 29) == record:sub(22, 29) and stored
+end
+
 kept = {}
-local ids, fields, entries, n = {}, {}, {}, 0
-for i = 3, #ARGV, 3 do
-	local id = ARGV[i]
-	if keep and redis.call('ZSCORE', due, id) then
-		kept[#kept + 1] = i / 3 - 1
+local ids, fields, entries, n, written = {}, {}, {}, 0, 0
+for i = 4, #ARGV, 3 do
+	local id, record = ARGV[i], ARGV[i + 2]
+	local declared = may_be_declared and same_series(id, record)
+	if keep and (declared or redis.call('ZSCORE', due, id)) then
+		kept[#kept + 1] = (i - 4) / 3
 	else
-		n = n + 1
-		ids[n] = id
-		fields[2 * n - 1], fields[2 * n] = id, ARGV[i + 2]
-		entries[2 * n - 1], entries[2 * n] = ARGV[i + 1], id
+		if declared then -- its turn, its start and any claim stay
+			record = declared:sub(1, 37) .. record:sub(38)
+		else
+			n = n + 1
+			ids[n], entries[2 * n - 1], entries[2 * n] = id, ARGV[i + 1], id
+		end
+		written = written + 1
+		fields[2 * written - 1], fields[2 * written] = id, record
 	end
 end
-if n == 0 then return kept end
+if written == 0 then return kept end
+if n == 0 then
+	redis.call('HSET', tasks, unpack(fields))
+	return kept
+end
 
 local function any_is_claimed()
 	for _, id in ipairs(ids) do

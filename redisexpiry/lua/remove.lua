@@ -2,7 +2,7 @@
 -- and have that record. Returns the positions, from 0, of the others.
 redis.call('ZREM', due, nobody) -- removing first lets a full server drain
 redis.call('HDEL', tasks, nobody)
-local remember = prepare_remember()
+local unclaim, remember = prepare_unclaim(), prepare_remember()
 local changed = recall()
 if changed then return changed end
 
@@ -19,5 +19,6 @@ end
 if #ids > 0 then
 	redis.call('ZREM', due, unpack(ids))
 	redis.call('HDEL', tasks, unpack(ids))
+	unclaim(ids)
 end
 return remember(changed)
