@@ -45,6 +45,8 @@ func New(b backend.Backend, opts ...Option) (Scheduler, error) {
 		return nil, invalid("backend", "it is nil")
 	}
 	set, info := settingsOf(opts), b.Info()
+	_, keepsDead := backend.Optional[backend.DeadWriter](b) // which a wrapper may hide
+	info.Repeats = info.Repeats && keepsDead
 	for _, want := range set.required {
 		if err := require(info, want); err != nil {
 			return nil, err

@@ -33,6 +33,8 @@ func (f *faults) Consume(ctx context.Context, queue string) (backend.Consumer, e
 	return faultyConsumer{Consumer: c, faults: f}, nil
 }
 
+func (f *faults) Unwrap() backend.Backend { return f.Backend }
+
 func (f *faults) Close() error {
 	if f.borrowed {
 		return nil
