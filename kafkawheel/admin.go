@@ -22,10 +22,24 @@ func (c *cluster) Find(ctx context.Context, queue string) error {
 
 // RemoveQueue implements doctor.QueueRemover.
 func (c *cluster) RemoveQueue(ctx context.Context, queue string) error {
-	if err := c.deleteTopics(ctx, c.name(tasksTopic, queue), c.name(deadTopic, queue)); err != nil {
+	doomed := []string{c.name(tasksTopic, queue), c.name(deadTopic, queue)}
+	if rate := c.name(rateTopic, queue); c.canSee(ctx, rate) { // to delete even one that is not there takes a right
+		doomed = append(doomed, rate)
+	}
+	if err := c.deleteTopics(ctx, doomed...); err != nil {
 		return err
 	}
-	return describe("unregister the queue "+queue, c.erase(ctx, c.registryName(), []message{{key: []byte(queue)}}))
+	tombstone := []message{{key: []byte(queue)}}
+	err := c.erase(ctx, c.registryName(), tombstone)
+	if err == nil && c.canSee(ctx, c.pausesName()) {
+		err = c.erase(ctx, c.pausesName(), tombstone)
+	}
+	return describe("unregister the queue "+queue, err)
+}
+
+func (c *cluster) canSee(ctx context.Context, topic string) bool {
+	_, err := c.wire.Lookup(ctx, topic)
+	return err == nil
 }
 
 // Drop implements backend.Dropper. The broker deletes empty groups by itself.
@@ -36,7 +50,8 @@ func (c *cluster) Drop(ctx context.Context) error {
 	}
 	var doomed []string
 	for _, t := range known.Topics {
-		if t.Name == c.registryName() || strings.HasPrefix(t.Name, c.prefix+tasksTopic+"-") || strings.HasPrefix(t.Name, c.prefix+deadTopic+"-") {
+		isOfKind := func(kind string) bool { return strings.HasPrefix(t.Name, c.prefix+kind+"-") }
+		if t.Name == c.registryName() || t.Name == c.pausesName() || isOfKind(tasksTopic) || isOfKind(deadTopic) || isOfKind(rateTopic) {
 			doomed = append(doomed, t.Name)
 		}
 	}

@@ -1,8 +1,10 @@
 package kafkawheel
 
 import (
+	"cmp"
 	"container/heap"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/codec"
@@ -21,15 +23,25 @@ const supersededKept = 1024
 //
 // Each Schedule or Cancel writes a new version of an ID, and a retry writes the same
 // version again. A version's rank is the offset of its first message. Of an ID's
-// versions, the one with the highest rank wins, and the others are losers.
+// versions, the one with the highest rank wins, and the others are losers, but for a series'
+// amendment.
 type index struct {
 	digester
 	byID   map[digest]wheel.Handle
 	timers wheel.Wheel[entry]
 
 	// The keys that need tombstones. A winning cancel's tombstone must follow those of the
-	// losers, or a replay would bring the losers back.
-	losers, cancels map[string]struct{}
+	// losers, or a replay would bring the losers back. The losers' go by rank, which is the value,
+	// or a replay could take a new series for an amendment of one that had ended.
+	losers  map[string]int64
+	cancels map[string]struct{}
+
+	// Each series' latest amendment, until that has been taken in.
+	amendments map[wheel.Handle]entry
+	// What each new series has replaced, until its tombstone. The series amends nothing older.
+	barriers map[wheel.Handle]entry
+
+	queuePaused bool
 
 	// The messages that are claimed. The value is true once another version has won.
 	claimed map[ref]bool
@@ -51,7 +63,7 @@ type index struct {
 // that a retry which crosses a cancel in the log still finds that it has lost.
 type entry struct {
 	version uint64
-	rank    int64 // the offset of the version's first message
+	rank    int64 // the offset of the version's first message, or of the last amendment that it took in
 	offset  int64 // of its latest message, plus one, so that 0 means none
 	due     int64 // Unix nanoseconds
 }
@@ -73,7 +85,8 @@ type ref struct {
 func newIndex(budget int) *index {
 	return &index{
 		digester: newDigester(), byID: map[digest]wheel.Handle{},
-		losers: map[string]struct{}{}, cancels: map[string]struct{}{},
+		losers: map[string]int64{}, cancels: map[string]struct{}{},
+		amendments: map[wheel.Handle]entry{}, barriers: map[wheel.Handle]entry{},
 		claimed: map[ref]bool{}, superseded: map[uint64]supersession{}, bodies: newBodyCache(budget),
 	}
 }
@@ -89,24 +102,19 @@ func (x *index) withDue(r ref) dueRef { return dueRef{r, x.timers.Value(r.timer)
 
 // apply takes in the next message of the log.
 func (x *index) apply(offset int64, m message, now time.Time) {
+	if string(m.key) == pauseKey {
+		x.queuePaused = m.value != nil
+		return
+	}
 	version, id, known := parseKey(m.key)
 	name := x.digestOf(id, known)
-	timer := x.byID[name]
 	if m.value == nil {
 		delete(x.losers, string(m.key))
 		delete(x.cancels, string(m.key))
-		if timer != 0 && x.timers.Value(timer).version == version {
-			x.bodies.take(x.refOf(timer))
-			x.timers.Remove(timer)
-			delete(x.byID, name)
-		}
+		x.erase(name, version, now)
 		return
 	}
 
-	if _, superseded := x.superseded[version]; superseded {
-		x.losers[string(m.key)] = struct{}{}
-		return
-	}
 	stored, err := codec.DecodeEntry(m.value)
 	e := entry{version: version, rank: offset, offset: offset + 1}
 	if err == nil && known {
@@ -115,6 +123,11 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 			e.rank = min(stored.Origin, offset) // a greater one is from a topic that was deleted
 		}
 	}
+	if _, superseded := x.superseded[version]; superseded {
+		x.losers[string(m.key)] = e.rank
+		return
+	}
+	timer := x.byID[name]
 	if timer == 0 {
 		timer = x.timers.Add(e)
 		x.byID[name] = timer
@@ -122,40 +135,113 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 		return
 	}
 
-	switch due := time.Unix(0, e.due); {
-	case err == nil && known && len(stored.Record) == 0: // a cancel
+	if err == nil && known && len(stored.Record) == 0 { // a cancel
 		x.timers.Park(timer)
 		x.cancels[string(m.key)] = struct{}{}
-	case due.Sub(now) > horizon:
-		x.timers.Set(timer, due.Add(-horizon))
-	default:
-		x.timers.Set(timer, due)
+	} else if x.setTimer(timer, now) {
 		x.cacheBody(dueRef{ref{timer, offset}, e.due}, m, now)
 	}
 }
 
-// supersede puts e in place of the ID's current entry, unless e is an older version. The
-// version that loses is owed a tombstone.
+// setTimer sets a task's timer, and reports whether the task is within the horizon.
+func (x *index) setTimer(timer wheel.Handle, now time.Time) (near bool) {
+	at := x.dueOf(x.refOf(timer))
+	if near = at.Sub(now) <= horizon; !near {
+		at = at.Add(-horizon)
+	}
+	x.timers.Set(timer, at)
+	return near
+}
+
+// erase takes in a version's tombstone. An amendment that outlives its series becomes the task.
+func (x *index) erase(name digest, version uint64, now time.Time) {
+	timer := x.byID[name]
+	if timer == 0 {
+		return
+	}
+	if x.barriers[timer].version == version {
+		delete(x.barriers, timer)
+	}
+	if x.amendments[timer].version == version {
+		delete(x.amendments, timer)
+	}
+	if x.timers.Value(timer).version != version {
+		return
+	}
+	x.bodies.take(x.refOf(timer))
+	if amendment, ok := x.amendments[timer]; ok {
+		delete(x.amendments, timer)
+		*x.timers.Value(timer) = amendment
+		x.setTimer(timer, now)
+		x.queuePrefetch(x.withDue(x.refOf(timer)), now)
+		return
+	}
+	x.timers.Remove(timer)
+	delete(x.byID, name)
+	delete(x.barriers, timer)
+}
+
+// supersede puts e in place of the ID's current entry, unless e is an older version or an
+// amendment. A version that loses is owed a tombstone.
 func (x *index) supersede(timer wheel.Handle, e entry, id []byte, now time.Time) (won bool) {
 	current := x.timers.Value(timer)
-	if e.version != current.version && e.rank < current.rank {
-		x.losers[string(keyOf(e.version, id))] = struct{}{}
+	switch {
+	case e.version == current.version:
+	case e.amends(*current):
+		x.amend(timer, e, id)
 		return false
-	}
-	if e.version != current.version {
-		key := string(keyOf(current.version, id))
-		x.losers[key] = struct{}{}
-		delete(x.cancels, key)
-		if _, claimed := x.claimed[x.refOf(timer)]; claimed {
-			x.claimed[x.refOf(timer)] = true
+	case x.isAmendedByCurrent(timer, e):
+		if _, hasLater := x.amendments[timer]; hasLater {
+			x.displace(timer, id, now)
+		} else {
+			x.amend(timer, *current, id)
 		}
-		if r := x.refOf(timer); x.runningElsewhere[r.offset] || x.dueOf(r).Sub(now) <= horizon {
-			x.noteSuperseded(current.version, r.offset)
+	case x.outranks(timer, e, id):
+		x.lose(e, id)
+		return false
+	default:
+		if e.isDeclaration() {
+			x.barriers[timer] = *current
 		}
+		x.displace(timer, id, now)
 	}
+	x.retireAmendment(timer, e, id)
 	x.bodies.take(x.refOf(timer))
 	*current = e
 	return true
+}
+
+// outranks reports whether the ID's current entry wins over e. A cancel from Remove has the rank
+// of its task, and wins the tie.
+func (x *index) outranks(timer wheel.Handle, e entry, id []byte) bool {
+	current, rank := x.timers.Value(timer), x.rankOf(timer)
+	if e.sameFamily(*current) { // a later amendment is as much e's
+		rank = current.rank
+	}
+	if e.rank != rank {
+		return e.rank < rank
+	}
+	_, isCancel := x.cancels[string(keyOf(current.version, id))]
+	return isCancel
+}
+
+func (x *index) lose(e entry, id []byte) { x.losers[string(keyOf(e.version, id))] = e.rank }
+
+// displace makes a loser of the ID's current entry.
+func (x *index) displace(timer wheel.Handle, id []byte, now time.Time) {
+	current, r := x.timers.Value(timer), x.refOf(timer)
+	key := string(keyOf(current.version, id))
+	x.losers[key] = current.rank
+	if _, isCancel := x.cancels[key]; isCancel {
+		delete(x.cancels, key)
+		x.losers[key] = r.offset // after its task, even if they share a rank
+	}
+	if _, claimed := x.claimed[r]; claimed {
+		x.claimed[r] = true
+	}
+	if x.runningElsewhere[r.offset] || x.dueOf(r).Sub(now) <= horizon {
+		x.noteSuperseded(current.version, r.offset)
+	}
 }
 
 func (x *index) noteSuperseded(version uint64, offset int64) {
@@ -204,14 +290,12 @@ func (x *index) cacheIfNeeded(offset int64, m message, now time.Time) {
 
 // owedTombstones returns the tombstones that are owed, in the order to write them.
 func (x *index) owedTombstones(cancelsToo bool) (tombstones []message) {
-	owe := func(keys map[string]struct{}) {
-		for key := range keys {
-			tombstones = append(tombstones, message{key: []byte(key)})
-		}
-	}
-	owe(x.losers)
+	keys := slices.SortedFunc(maps.Keys(x.losers), func(a, b string) int { return cmp.Compare(x.losers[a], x.losers[b]) })
 	if cancelsToo {
-		owe(x.cancels)
+		keys = slices.AppendSeq(keys, maps.Keys(x.cancels))
+	}
+	for _, key := range keys {
+		tombstones = append(tombstones, message{key: []byte(key)})
 	}
 	return tombstones
 }

@@ -38,6 +38,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/internal/timetable"
 	"github.com/tarry-go/tarry/kafkawheel/internal/wire"
 )
 
@@ -74,8 +75,9 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	}
 	config.Partitions = cmp.Or(config.Partitions, 8)
 	c := &cluster{config: config, prefix: names.Fit(config.Namespace, "_", names.MaxLen) + "-", tails: tails{kept: map[topic]*tail{}}}
+	c.bookings.Open = c.openBookings
 	c.connect("tarry")
-	if _, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{}}); err != nil {
+	if err := c.askAnyBroker(ctx); err != nil {
 		return nil, errors.Join(describe("connect", err), c.Close())
 	}
 	return c, nil
@@ -90,6 +92,7 @@ type cluster struct {
 	topics   sync.Map      // of topic, by name: those that have been checked
 	tails    tails
 	listings listings
+	bookings timetable.Logs
 }
 
 func (c *cluster) connect(clientID string) {
@@ -98,19 +101,28 @@ func (c *cluster) connect(clientID string) {
 }
 
 // The kinds of name that a queue has on the broker.
-const tasksTopic, deadTopic, workersGroup = "tasks", "dead", "workers"
+const tasksTopic, deadTopic, rateTopic, workersGroup = "tasks", "dead", "rate", "workers"
 
 func (c *cluster) name(kind, queue string) string {
 	return c.prefix + kind + "-" + names.Fit(queue, "_-", names.MaxLen+16)
 }
 
 func (c *cluster) Info() backend.Info {
-	return backend.Info{Name: "kafkawheel", Capabilities: backend.Capabilities{Durable: true, Cancel: true, Replace: true}}
+	return backend.Info{Name: "kafkawheel", Capabilities: backend.Capabilities{Durable: true, Cancel: true, Replace: true}, Repeats: true}
+}
+
+// Ping implements backend.Pinger. Any one broker will do.
+func (c *cluster) Ping(ctx context.Context) error { return describe("ping", c.askAnyBroker(ctx)) }
+
+func (c *cluster) askAnyBroker(ctx context.Context) error {
+	_, err := c.client.Metadata(ctx, &kafka.MetadataRequest{Topics: []string{}})
+	return err
 }
 
 func (c *cluster) Close() error {
 	c.tails.close()
 	c.listings.close()
+	c.bookings.Close()
 	c.wire.Close()
 	return nil
 }

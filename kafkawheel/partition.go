@@ -159,12 +159,16 @@ func (p *partition) applyPage(fetched page) (err error) {
 		p.caughtUpAt = now
 	}
 	alarm, wasSet := p.timers.Next()
+	wasPaused := p.queuePaused
 	p.position, err = fetched.each(func(offset int64, m message) { p.apply(offset, m, now) })
 	if p.position >= fetched.End {
 		p.caughtUpAt = now
 	}
 	if next, set := p.timers.Next(); set && (!wasSet || next.Before(alarm)) {
 		p.wakeFirer.Send()
+	}
+	if wasPaused && !p.queuePaused {
+		p.consumer.wake.Send()
 	}
 	if len(p.losers)+len(p.cancels) > 0 && !p.needsCatchUp() {
 		p.wakeCleaner.Send()

@@ -9,7 +9,8 @@ import (
 )
 
 // maxReplayed bounds the tasks that a replay has in its index, to about 25 MiB.
-const maxReplayed = 250_000
+// An amendment takes as much as amendmentWeight more of them.
+const maxReplayed, amendmentWeight = 250_000, 3
 
 // A replay finds the live tasks of a partition as a worker would, but writes nothing and
 // joins no group. It reads the log twice: to learn which messages have won, and to show
@@ -66,7 +67,7 @@ func (r *replay) runIfFits(ctx context.Context, wanted func(id []byte) bool) (fi
 		x.apply(offset, m, now)
 		clear(x.losers) // these two are for a worker to act on
 		x.upcoming = x.upcoming[:0]
-		if len(x.byID) > r.limit {
+		if len(x.byID)+amendmentWeight*len(x.amendments) > r.limit {
 			stop()
 		}
 	})
@@ -76,12 +77,34 @@ func (r *replay) runIfFits(ctx context.Context, wanted func(id []byte) bool) (fi
 	case err != nil || len(x.byID) == len(x.cancels):
 		return true, err
 	}
-	return true, r.scan(ctx, wanted, func(offset int64, m message) {
+	return true, r.show(ctx, wanted, x)
+}
+
+// show visits the tasks that have won. An amendment may be on either side of its series, so
+// those take one more pass, and no payload is kept meanwhile.
+func (r *replay) show(ctx context.Context, wanted func(id []byte) bool, x *index) error {
+	byAmendment := map[int64]backend.Record{}
+	err := r.scan(ctx, wanted, func(offset int64, m message) {
 		_, id, known := parseKey(m.key)
 		timer := x.byID[x.digestOf(id, known)]
-		if _, isCancel := x.cancels[string(m.key)]; timer != 0 && x.isCurrent(ref{timer, offset}) && !isCancel {
-			record, err := decode(r.queue, m)
-			r.visit(backend.Stored{Record: record, Err: err, Token: uint64(x.timers.Value(timer).rank)})
+		if _, isCancel := x.cancels[string(m.key)]; timer == 0 || !x.isCurrent(ref{timer, offset}) || isCancel {
+			return
+		}
+		record, err := decode(r.queue, m)
+		if amendment, ok := x.amendments[timer]; ok && err == nil {
+			record.Payload, record.Headers = nil, nil
+			byAmendment[amendment.rank] = record
+		} else {
+			r.visit(backend.Stored{Record: record, Err: err, Token: uint64(x.rankOf(timer))})
+		}
+	})
+	if err != nil || len(byAmendment) == 0 {
+		return err
+	}
+	return r.scan(ctx, wanted, func(offset int64, m message) {
+		if series, ok := byAmendment[offset]; ok {
+			record, err := amended(series, m)
+			r.visit(backend.Stored{Record: record, Err: err, Token: uint64(offset)})
 		}
 	})
 }

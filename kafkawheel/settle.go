@@ -21,13 +21,17 @@ var errForeignKey = errors.New("cannot decode the stored task: its key has a for
 type claim struct {
 	ref
 	body message
+	rank int64 // for a retry
+
+	// The amendment that body and rank have taken in, if any.
+	amendmentKey []byte
 }
 
-// take claims up to limit of the tasks that are ready.
+// take claims up to limit of the tasks that are ready. In a pause they wait as any backlog does.
 func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.serving || p.needsCatchUp() || len(p.ready) == 0 {
+	if !p.serving || p.queuePaused || p.needsCatchUp() || len(p.ready) == 0 {
 		return claims
 	}
 	waiting := len(p.ready) + len(p.missing)
@@ -36,7 +40,7 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 		if !p.isCurrent(r) {
 			continue
 		}
-		c := claim{r, p.bodies.take(r)}
+		c := claim{ref: r, body: p.bodies.take(r), rank: p.timers.Value(r.timer).rank}
 		if p.runningElsewhere[r.offset] {
 			p.skipped = append(p.skipped, r)
 			continue
@@ -44,7 +48,11 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 		token := p.consumer.serial.Add(1)<<partitionBits | uint64(p.number)
 		p.claims[token], p.claimed[r] = c, false
 		record, err := decode(p.consumer.queue, c.body)
-		claims = append(claims, backend.Claim{Record: record, Token: token, Lost: p.lost, Err: err})
+		given := backend.Claim{Record: record, Token: token, Lost: p.lost, Err: err}
+		if amendment, ok := p.amendments[r.timer]; ok && err == nil {
+			given.Refresh = p.refresher(token, amendment)
+		}
+		claims = append(claims, given)
 	}
 	if left := len(p.ready) + len(p.missing); left < maxReady/2 && waiting >= maxReady/2 {
 		p.wakeFirer.Send()
@@ -151,12 +159,15 @@ func (p *partition) decide(outcomes []backend.Outcome) (tombstones, messages, de
 			p.closeClaim(o.Token)
 			p.returnedClaim = true
 		case backend.Retry:
-			messages = append(messages, message{c.body.key, entryOf(p.timers.Value(c.timer).rank, o.Record)})
+			messages = append(messages, message{c.body.key, entryOf(c.rank, o.Record)})
 		case backend.Dead:
 			dead = append(dead, message{c.body.key, codec.EncodeDead(codec.Dead{DiedAt: time.Now(), Reason: o.Reason, Record: c.body.value})})
 			fallthrough
 		case backend.Done:
 			messages = append(messages, message{key: c.body.key})
+			if c.amendmentKey != nil {
+				messages = append(messages, message{key: c.amendmentKey})
+			}
 		}
 	}
 	// Only the partition's owner erases cancels, since one must outlast any retry that

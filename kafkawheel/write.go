@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -27,9 +26,9 @@ const batchBytes = 256 << 10
 // A message is one Kafka record. One with a nil value is a tombstone.
 type message struct{ key, value []byte }
 
-// A key is a format byte, a random version, and the task's ID. Each Schedule and
-// Cancel has a version of its own, so that compaction after the tombstone of one
-// cannot erase another.
+// A key is a format byte, a version, and the task's ID. Each Schedule and Cancel has a
+// random version of its own, so that compaction after the tombstone of one cannot erase
+// another.
 const keyFormat, keyHead = 1, 1 + 8
 
 func keyOf(version uint64, id []byte) []byte {
@@ -53,6 +52,7 @@ func entryOf(origin int64, r backend.Record) []byte {
 // A change is one Schedule or Cancel on its way to the log, as a new version of an ID.
 type change struct {
 	id        string
+	kind      versionKind
 	value     []byte
 	due       time.Time
 	partition int
@@ -65,7 +65,7 @@ func (c *cluster) Put(ctx context.Context, records []backend.Record) []error {
 	return batch.Split(records, func(r backend.Record) string { return r.Queue }, func(queue string, group []backend.Record) []error {
 		changes := make([]change, len(group))
 		for i, r := range group {
-			changes[i] = change{id: r.ID, value: entryOf(-1, r), due: r.At}
+			changes[i] = change{id: r.ID, kind: kindOf(r), value: entryOf(-1, r), due: r.At}
 		}
 		return c.write(ctx, queue, c.tasksOf, changes)
 	})
@@ -165,7 +165,7 @@ func (c *cluster) writeToLeader(ctx context.Context, t topic, changes []*change)
 	for _, next := range changes {
 		// Each try gets a new version. If one version were stored both before and after
 		// another of the same ID, it would lose and then win, and both would be erased.
-		batches[next.partition] = append(batches[next.partition], message{keyOf(rand.Uint64(), []byte(next.id)), next.value})
+		batches[next.partition] = append(batches[next.partition], message{keyOf(next.kind.newVersion(), []byte(next.id)), next.value})
 	}
 	failures, errs := c.produce(ctx, t, kafka.RequireAll, batches), make([]error, len(changes))
 	for i, sent := range changes {

@@ -1,0 +1,57 @@
+package kafkawheel
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/testdata/tarrytest"
+)
+
+func TestRescheduleLosesToWhatReachesTheLogBeforeIt(t *testing.T) {
+	f := newFixture(t, 1)
+	s, ctx, later := tarrytest.Open(t, f.url), t.Context(), time.Now().Add(time.Hour)
+	for id, test := range map[string]struct {
+		meanwhile       func(id string, key []byte) error
+		answer, afterIt error
+	}{
+		"finished": {
+			func(_ string, key []byte) error { return f.append(ctx, f.topic, 0, []message{{key: key}}) },
+			backend.ErrNotFound, backend.ErrNotFound,
+		},
+		"cancelled": {func(id string, _ []byte) error { return s.Cancel(ctx, "", id) }, nil, backend.ErrNotFound},
+		"replaced": {func(id string, _ []byte) error {
+			_, err := s.Schedule(ctx, tarry.Task{ID: id, At: later})
+			return err
+		}, nil, nil},
+	} {
+		tarrytest.Schedule(t, s, tarry.Task{ID: id, Delay: time.Minute})
+		task := f.newTracker(f.topic, "default", id)
+		tarrytest.Must(t, task.readOn(ctx, func(message) {}))
+		m, err := task.rescheduled(time.Now())
+		tarrytest.Must(t, errors.Join(err, test.meanwhile(id, m.key), f.append(ctx, f.topic, 0, []message{m})))
+		if err := task.undoIfEnded(ctx, m); !errors.Is(err, test.answer) {
+			t.Errorf("%s: the answer is %v, want %v", id, err, test.answer)
+		}
+		if got, err := f.Get(ctx, "default", id); !errors.Is(err, test.afterIt) || err == nil && !got.At.Equal(later) {
+			t.Errorf("%s: the task is then %+v, %v", id, got, err)
+		}
+		if err := f.Reschedule(ctx, "default", id, later); !errors.Is(err, test.afterIt) {
+			t.Errorf("%s: the next answer is %v, want %v", id, err, test.afterIt)
+		}
+	}
+}
+
+func TestRescheduledTaskThatEndsAtOnceWasFound(t *testing.T) {
+	f := newFixture(t, 1)
+	s := tarrytest.Open(t, f.url)
+	w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return nil })
+	tasks := tarrytest.ScheduleMany(t, s, 20, tarry.Task{Delay: time.Hour})
+	for _, task := range tasks {
+		tarrytest.Must(t, tarry.Reschedule(t.Context(), s, "", task.ID, time.Now()))
+	}
+	tarrytest.ExpectOnce(t, tasks, w)
+}
