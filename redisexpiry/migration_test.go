@@ -77,7 +77,7 @@ func (m *migration) move(keys ...string) {
 
 func TestMigrationStoppedAtEachKey(t *testing.T) {
 	// These need no key that the source lacks.
-	onSource := []string{"put", "replace", "claim", "done", "retry", "dead", "release", "extend", "mixed"}
+	onSource := []string{"put", "replace", "claim", "done", "retry", "dead", "release", "extend", "mixed", "declare", "resume"}
 	var running sync.WaitGroup
 	defer running.Wait()
 	for _, test := range []struct{ moved, mustWork []string }{
@@ -88,7 +88,7 @@ func TestMigrationStoppedAtEachKey(t *testing.T) {
 		{[]string{"claims"}, []string{"put"}},
 		{[]string{"dead", "alarm"}, []string{"put", "replace", "claim", "done", "retry", "extend"}},
 		{[]string{"tasks", "due", "leases", "dead"}, nil},
-		{[]string{"every key"}, append([]string{"keep", "cancel", "stop"}, onSource...)},
+		{[]string{"every key"}, append([]string{"keep", "cancel", "stop", "move", "book"}, onSource...)},
 	} {
 		running.Go(func() {
 			t.Run(fmt.Sprint(test.moved), func(t *testing.T) {
@@ -112,6 +112,31 @@ func TestMigrationStoppedAtEachKey(t *testing.T) {
 				s.finish(failed)
 			})
 		})
+	}
+}
+
+func TestPauseHoldsWhileItsSlotMigrates(t *testing.T) {
+	for _, first := range []string{"claims", "due"} {
+		m := newMigration(t)
+		url := tarrytest.With(m.url, "sweep=10ms")
+		s := tarrytest.Open(t, url)
+		// A running task gives the source every key that a claim needs.
+		tarrytest.Schedule(t, s, tarry.Task{Queue: m.queue})
+		tarrytest.Fetch(t, tarrytest.Consume(t, tarrytest.With(url, "lease=1h"), m.queue), 1)
+		tarrytest.Must(t, tarry.Pause(t.Context(), s, m.queue))
+		task := tarrytest.Schedule(t, s, tarry.Task{Queue: m.queue})
+		w := tarrytest.Work(t, s, m.queue, nil)
+		for _, step := range []func(){
+			m.begin, func() { m.move(queuePrefix(m.namespace, m.queue) + first) }, func() { m.move(m.keysLeft()...) }, func() { m.end() },
+		} {
+			step()
+			time.Sleep(500 * time.Millisecond)
+		}
+		if w.Distinct() > 0 {
+			t.Errorf("with %s moved first, a task ran in the pause", first)
+		}
+		tarrytest.Must(t, tarry.Resume(t.Context(), s, m.queue))
+		w.Await(task.ID, 1)
 	}
 }
 

@@ -145,7 +145,7 @@ func TestFullServerRefusesOnlyNewTasks(t *testing.T) {
 	f.configure(t, "maxmemory", "1")
 	failed := s.attempt()
 	for name := range s.steps {
-		adds := slices.Contains([]string{"put", "keep", "replace"}, name)
+		adds := slices.Contains([]string{"put", "keep", "replace", "declare"}, name)
 		if err := failed[name]; (err != nil) != adds || errors.Is(err, backend.ErrInvalid) {
 			t.Errorf("%s: got %v", name, err)
 		}
@@ -154,6 +154,7 @@ func TestFullServerRefusesOnlyNewTasks(t *testing.T) {
 	if err := inspectAll(t, tarrytest.Open(t, f.url), "q", "later"); err != nil {
 		t.Error(err)
 	}
+	tarrytest.Must(t, tarry.Pause(t.Context(), tarrytest.Open(t, f.url), "other"))
 	f.configure(t, "maxmemory", "0")
 	s.finish(failed)
 }
@@ -163,8 +164,10 @@ func inspectAll(t *testing.T, s tarry.Scheduler, queue, id string) error {
 	_, statsErr := tarry.Stats(t.Context(), s, queue)
 	_, getErr := tarry.Get(t.Context(), s, queue, id)
 	_, _, listErr := tarry.List(t.Context(), s, queue, tarry.Page{})
+	_, _, runningErr := tarry.ListRunning(t.Context(), s, queue, tarry.Page{})
+	_, pausedErr := tarry.Paused(t.Context(), s, queue)
 	_, _, deadErr := tarry.ListDead(t.Context(), s, queue, tarry.Page{})
-	return errors.Join(queuesErr, statsErr, getErr, listErr, deadErr)
+	return errors.Join(queuesErr, statsErr, getErr, listErr, runningErr, pausedErr, deadErr)
 }
 
 func TestMissingRightFailsRunAsItStarts(t *testing.T) {
@@ -272,6 +275,7 @@ func TestRemoveQueue(t *testing.T) {
 	s := newScenario(t, f.client, f.user(t, leastACL(t)), f.namespace, "probe")
 	s.finish(s.attempt())
 	tarrytest.Schedule(t, tarrytest.Open(t, f.url), tarry.Task{Queue: "probe2", Delay: time.Hour})
+	tarrytest.Must(t, s.backend.(backend.Pauser).SetPaused(t.Context(), "probe", true))
 	tarrytest.Must(t, s.backend.(doctor.QueueRemover).RemoveQueue(t.Context(), "probe"))
 	keys := f.client.Keys(t.Context(), f.namespace+":*").Val()
 	if text := fmt.Sprint(keys); strings.Contains(text, "{probe}") || !strings.Contains(text, "{probe2}:tasks") {

@@ -35,6 +35,9 @@ func newScenario(t *testing.T, admin redis.Cmdable, url, namespace, queue string
 	put := func(id string, at time.Time, ifExists backend.IfExists) error {
 		return cmp.Or(b.Put(t.Context(), []backend.Record{{Queue: queue, ID: id, At: at, FirstAt: at, Attempt: 1, IfExists: ifExists}})...)
 	}
+	declare := func(at time.Time) error {
+		return cmp.Or(b.Put(t.Context(), []backend.Record{{Queue: queue, ID: "series", At: at, FirstAt: at, Attempt: 1, Repeat: "@daily", Start: at}})...)
+	}
 	claims := map[string]backend.Claim{}
 	settle := func(actions map[string]backend.Action) func() error {
 		return func() error {
@@ -43,7 +46,7 @@ func newScenario(t *testing.T, admin redis.Cmdable, url, namespace, queue string
 				o := backend.Outcome{Claim: claims[id], Action: action, OnStale: func() { t.Errorf("%s was reported as stale", id) }}
 				o.At = later
 				if action == backend.Retry {
-					o.Attempt++
+					o.Attempt, o.Reason = o.Attempt+1, "declined"
 				}
 				outcomes = append(outcomes, o)
 			}
@@ -55,13 +58,15 @@ func newScenario(t *testing.T, admin redis.Cmdable, url, namespace, queue string
 	for _, id := range running {
 		tarrytest.Must(t, put(id, now, backend.Replace))
 	}
-	for _, claim := range tarrytest.Fetch(t, c, len(running)) {
+	tarrytest.Must(t, declare(now))
+	for _, claim := range tarrytest.Fetch(t, c, len(running)+1) {
 		claims[claim.ID] = claim
 	}
 	s := &scenario{t: t, admin: admin, prefix: queuePrefix(namespace, queue), backend: b}
 	tarrytest.Must(t, errors.Join(
 		settle(map[string]backend.Action{"buried": backend.Dead})(),
 		put("due", now, backend.Replace), put("later", later, backend.Replace), put("cancelled", later, backend.Replace),
+		put("moved", later, backend.Replace),
 		admin.ZAdd(t.Context(), s.prefix+"leases", redis.Z{Member: "lapsed", Score: 1}).Err(),
 	))
 	s.steps = map[string]func() error{
@@ -69,6 +74,15 @@ func newScenario(t *testing.T, admin redis.Cmdable, url, namespace, queue string
 		"keep":    func() error { return put("keep", later, backend.Keep) },
 		"replace": func() error { return put("replaced", later, backend.Replace) },
 		"cancel":  func() error { return b.Cancel(t.Context(), queue, "cancelled") },
+		"declare": func() error { return declare(later) },
+		"move": func() error {
+			return b.(backend.Rescheduler).Reschedule(t.Context(), queue, "moved", later.Add(time.Hour))
+		},
+		"resume": func() error { return b.(backend.Pauser).SetPaused(t.Context(), queue, false) },
+		"book": func() error {
+			_, err := b.(backend.Limiter).Book(t.Context(), queue, backend.Booking{From: now, Slots: 1, Interval: time.Second})
+			return err
+		},
 		"stop": func() error {
 			err := b.Cancel(t.Context(), queue, "stopped")
 			if errors.Is(err, backend.ErrRunning) {
@@ -130,7 +144,7 @@ func (s *scenario) finish(failed map[string]error) {
 	want := map[string]string{
 		"put": "pending 1", "keep": "pending 1", "replaced": "pending 1", "later": "pending 1", "release": "pending 1",
 		"retry": "pending 2", "retry2": "pending 2", "extend": "running 1", "due": "running 1", "lapsed": "running 2",
-		"dead": "dead", "dead2": "dead", "buried": "dead",
+		"dead": "dead", "dead2": "dead", "buried": "dead", "series": "running 1", "moved": "pending 1",
 	}
 	if got := s.tasks(); !maps.Equal(got, want) {
 		t.Errorf("after the failures %v\ngot  %v\nwant %v", failed, got, want)
@@ -140,13 +154,19 @@ func (s *scenario) finish(failed map[string]error) {
 // tasks returns each task's state and attempt, and checks that it has one state.
 func (s *scenario) tasks() map[string]string {
 	t, ctx := s.t, s.t.Context()
-	records, claims := s.admin.HGetAll(ctx, s.prefix+"tasks"), s.admin.HKeys(ctx, s.prefix+"claims")
+	records, claims := s.admin.HGetAll(ctx, s.prefix+"tasks"), s.admin.HGetAll(ctx, s.prefix+"claims")
 	due, leases := s.admin.ZRange(ctx, s.prefix+"due", 0, -1), s.admin.ZRange(ctx, s.prefix+"leases", 0, -1)
 	dead := s.admin.XRange(ctx, s.prefix+"dead", "-", "+")
 	tarrytest.Must(t, errors.Join(records.Err(), claims.Err(), due.Err(), leases.Err(), dead.Err()))
+	var claimed []string
+	for id, entry := range claims.Val() {
+		if entry != ":declined" || !slices.Contains(due.Val(), id) { // or it is a pending task's last error
+			claimed = append(claimed, id)
+		}
+	}
 	sorted := func(lists ...[]string) []string { return slices.Sorted(slices.Values(slices.Concat(lists...))) }
 	if stored := slices.Sorted(maps.Keys(records.Val())); !slices.Equal(stored, sorted(due.Val(), leases.Val())) ||
-		!slices.Equal(sorted(claims.Val()), sorted(leases.Val())) {
+		!slices.Equal(sorted(claimed), sorted(leases.Val())) {
 		t.Errorf("the keys disagree:\ntasks  %v\ndue    %v\nleases %v\nclaims %v", stored, due.Val(), leases.Val(), claims.Val())
 	}
 	states := map[string]string{}
