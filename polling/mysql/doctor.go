@@ -30,6 +30,9 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 			"set it to 1, or a crash loses acknowledged tasks"),
 		doctor.Skew(time.UnixMilli(now), sent),
 	}
+	if s.exists {
+		findings = append(findings, s.errorColumn.Finding(s.expand(addErrorColumn)))
+	}
 	if !logging {
 		return findings, nil
 	}

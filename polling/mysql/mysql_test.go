@@ -92,6 +92,10 @@ func TestMissingRightsFailRun(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) { s.rights(t).TestMissing(t) })
 }
 
+func TestReleasedSchemaNeedsNoMoreRights(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { s.rights(t).TestReleasedSchema(t) })
+}
+
 func TestStore(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) { tarrytest.Store(t, s.url) })
 }

@@ -26,6 +26,7 @@ var migrations = scanner.Migrations{{
 	token       BIGINT NOT NULL DEFAULT 0,
 	headers     MEDIUMBLOB,
 	payload     MEDIUMBLOB,
+	last_error  BLOB,
 	PRIMARY KEY (queue, id),
 	INDEX due (queue, lease_until, due_at)
 ) ENGINE = InnoDB`,
@@ -44,6 +45,9 @@ var migrations = scanner.Migrations{{
 ) ENGINE = InnoDB`,
 }}
 
+// addErrorColumn fails rather than copy the table.
+const addErrorColumn = "ALTER TABLE {tasks} ADD COLUMN last_error BLOB, ALGORITHM = INSTANT"
+
 // start learns what the pool and its server are like, and migrates the schema.
 func (s *store) start(ctx context.Context) error {
 	s.home.Ask = func(ctx context.Context) (place string, err error) {
@@ -61,7 +65,27 @@ func (s *store) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return s.migrate(ctx)
+	if err := s.migrate(ctx); err != nil {
+		return err
+	}
+	s.errorColumn, err = scanner.ErrorColumnAdder{Find: s.findErrorColumn, Add: s.tryAddErrorColumn, Classify: s.Classify}.Ensure(ctx, s.config)
+	return err
+}
+
+func (s *store) findErrorColumn(ctx context.Context) (column scanner.ErrorColumn, err error) {
+	err = s.Query(ctx, "SELECT 1 FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ? AND column_name = 'last_error'",
+		[]any{scanner.PrefixOf(s.config.Namespace).Expand("{tasks}")}, []any{new(int)}, func() { column = true })
+	return column, err
+}
+
+// tryAddErrorColumn waits for the table as briefly as MySQL allows. Only MariaDB reads
+// the comment, and gives up sooner.
+func (s *store) tryAddErrorColumn(ctx context.Context) error {
+	apply, undo := override([]setting{{"lock_wait_timeout", "1"}})
+	return s.use(ctx, s.callers, frame{[]string{apply}, []string{undo}, []string{undo}}, func(ses *session) error {
+		ses.add("/*M! SET STATEMENT max_statement_time = 0.5 FOR */ " + addErrorColumn)
+		return nil
+	})
 }
 
 func (s *store) readSchema(ctx context.Context, conn *sql.Conn) (err error) {

@@ -85,11 +85,14 @@ func (s *store) apply(ses *session, queue string, kind scanner.Kind, changes []s
 	case scanner.Extend:
 		ses.add("UPDATE "+byKey+" SET lease_until = {now} + {lease}"+where, ids...)
 	case scanner.Reclaim:
-		ses.add("UPDATE "+byKey+" SET token = 0, lease_until = 0, attempt = attempt + 1"+where, ids...)
+		ses.add("UPDATE "+byKey+" SET "+s.errorColumn.Assign("NULL")+"token = 0, lease_until = 0, attempt = attempt + 1"+where, ids...)
 	case scanner.Requeue:
 		due, dues := byID(changes, func(c scanner.Change) int64 { return c.Due })
+		first, firsts := byID(changes, func(c scanner.Change) int64 { return c.First })
 		attempt, attempts := byID(changes, func(c scanner.Change) int64 { return c.Attempt })
-		ses.add("UPDATE "+byKey+" SET token = 0, lease_until = 0, due_at = "+due+", attempt = "+attempt+where, slices.Concat(dues, attempts, ids)...)
+		failure, failures := s.lastErrors(changes)
+		ses.add("UPDATE "+byKey+" SET "+s.errorColumn.Assign(failure)+"token = 0, lease_until = 0, due_at = "+due+", first_at = "+first+", attempt = "+attempt+where,
+			slices.Concat(failures, dues, firsts, attempts, ids)...)
 	case scanner.MarkDead:
 		reason, reasons := byID(changes, func(c scanner.Change) []byte { return []byte(c.Reason) })
 		ses.add(`INSERT INTO {dead} (queue, id, due_at, first_at, attempt, died_at, reason, headers, payload)
@@ -107,6 +110,14 @@ func (s *store) apply(ses *session, queue string, kind scanner.Kind, changes []s
 		ses.add("UPDATE "+byKey+" SET lease_until = ?"+where, append([]any{corner}, ids...)...)
 		ses.add("DELETE {tasks} FROM "+byDue+" WHERE queue = ? AND lease_until = ?", []byte(queue), corner)
 	}
+}
+
+// lastErrors is byID for the changes' errors, if any is to be stored.
+func (s *store) lastErrors(changes []scanner.Change) (expression string, args []any) {
+	if !bool(s.errorColumn) || !slices.ContainsFunc(changes, func(c scanner.Change) bool { return c.LastError != nil }) {
+		return "NULL", nil
+	}
+	return byID(changes, func(c scanner.Change) []byte { return c.LastError })
 }
 
 // byID returns an expression that has each change's value in that change's row. It

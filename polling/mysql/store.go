@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -29,11 +30,12 @@ type store struct {
 	plain, transaction frame
 
 	// These are found as the store starts.
-	expand    func(string) string
-	pipelines bool
-	exists    bool
-	home      scanner.Home
-	cluster   string
+	expand      func(string) string
+	pipelines   bool
+	exists      bool
+	home        scanner.Home
+	cluster     string
+	errorColumn scanner.ErrorColumn
 
 	recentLock scanner.RecentLock
 }
@@ -59,8 +61,9 @@ func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook sc
 		err := ses.query(ctx, `SELECT
 			(SELECT due_at FROM `+byDue+` WHERE queue = ? AND lease_until = 0 ORDER BY due_at LIMIT 1),
 			(SELECT due_at FROM `+byDue+` WHERE queue = ? AND lease_until = 0 AND due_at > ? ORDER BY due_at LIMIT 1),
-			(SELECT lease_until FROM `+byDue+` WHERE queue = ? AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now}, `+isWritable,
-			[]any{[]byte(queue), []byte(queue), after, []byte(queue)}, append(outlook.Fields(), &writable), func() {})
+			(SELECT lease_until FROM `+byDue+` WHERE queue = ? AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now},
+			EXISTS (SELECT 1 FROM `+byKey+` WHERE queue = '`+scanner.PausedQueue+`' AND id = ?), `+isWritable,
+			[]any{[]byte(queue), []byte(queue), after, []byte(queue), []byte(queue)}, append(outlook.Fields(), &writable), func() {})
 		if err == nil && !writable {
 			return scanner.ErrReadOnly
 		}
@@ -101,11 +104,27 @@ func (s *store) Ending(ctx context.Context, queue string, within int64) (leases 
 	return leases, err
 }
 
+// Book has the session remember the new end, since an upsert returns nothing. In a
+// transaction, a worker that froze would keep the row from all the others.
+func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
+	from, length, interval, latest := scanner.BookingTimes(b)
+	err = s.use(ctx, s.upkeep, s.plain, func(ses *session) error {
+		ses.add(`INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token) VALUES ('`+scanner.RateQueue+`', ?, 0, LAST_INSERT_ID(?), 0, ?)
+			ON DUPLICATE KEY UPDATE
+				first_at = LAST_INSERT_ID(GREATEST(?, IF(token = VALUES(token), first_at, LEAST(first_at, ?))) + ?), token = VALUES(token)`,
+			[]byte(queue), from+length, interval, from, latest, length)
+		return ses.query(ctx, "SELECT LAST_INSERT_ID()", nil, []any{&end}, func() {})
+	})
+	return end, err
+}
+
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
 	return s.use(ctx, s.callers, s.plain, func(ses *session) error { return ses.query(ctx, query, args, fields, each) })
 }
 
 func (s *store) Exists() bool { return s.exists }
+
+func (s *store) ErrorColumn() scanner.ErrorColumn { return s.errorColumn }
 
 func (s *store) Reserve() *scanner.Reserve { return s.reserve }
 

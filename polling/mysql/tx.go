@@ -60,9 +60,9 @@ func clusterOf(ctx context.Context, q scanner.Querier) (cluster string, err erro
 	return cluster, nil
 }
 
-func (w txWriter) Put(ctx context.Context, rows []scanner.Row, keep bool) ([]int, error) {
+func (w txWriter) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) ([]int, error) {
 	ses := w.session()
-	kept, err := put(ctx, ses, rows, keep)
+	kept, err := put(ctx, ses, rows, mode)
 	return kept, cmp.Or(err, ses.flush(ctx))
 }
 

@@ -14,9 +14,9 @@ import (
 
 // Put waits up to a second for a locked row, and so keeps its connection. Once that
 // has happened it looks for locks first.
-func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
+func (s *store) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) (kept []int, err error) {
 	around := s.plain
-	if keep {
+	if mode.Keeps() {
 		around = s.transaction
 	}
 	err = s.use(ctx, s.callers, around, func(ses *session) error {
@@ -26,7 +26,7 @@ func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []
 				return err
 			}
 		}
-		kept, err = put(ctx, ses, rows, keep)
+		kept, err = put(ctx, ses, rows, mode)
 		return err
 	})
 	if s.Classify(err) == scanner.LockTimeout {
@@ -48,21 +48,42 @@ const (
 		attempt = IF(lease_until = 0, attempt, VALUES(attempt)), token = IF(lease_until = 0, token, VALUES(token)),
 		headers = IF(lease_until = 0, headers, VALUES(headers)), payload = IF(lease_until = 0, payload, VALUES(payload)),
 		lease_until = 0`
+
+	sameSeries = "LEFT(headers, 9) <=> LEFT(VALUES(headers), 9)"
+
+	// The choice rests on two columns that it changes. So it is made once, and the other
+	// assignments see whether the row has got the mark.
+	orKeepSeries = ` ON DUPLICATE KEY UPDATE token = IF(lease_until = 0 OR ` + sameSeries + `, token, VALUES(token)),
+		due_at = IF(token = VALUES(token), VALUES(due_at), due_at), first_at = IF(token = VALUES(token), VALUES(first_at), first_at),
+		attempt = IF(token = VALUES(token), VALUES(attempt), attempt), lease_until = IF(token = VALUES(token), 0, lease_until),
+		headers = IF(token = VALUES(token), VALUES(headers), headers), payload = IF(token = VALUES(token), VALUES(payload), payload)`
+
+	// Here headers come last. A pending row's token is that of Backend.Remove, which
+	// every write takes away.
+	orDeclare = ` ON DUPLICATE KEY UPDATE payload = VALUES(payload),
+		due_at = IF(` + sameSeries + `, due_at, VALUES(due_at)), first_at = IF(` + sameSeries + `, first_at, VALUES(first_at)),
+		attempt = IF(` + sameSeries + `, attempt, VALUES(attempt)),
+		token = IF(` + sameSeries + ` AND lease_until <> 0, token, 0), lease_until = IF(` + sameSeries + `, lease_until, 0),
+		headers = IF(` + sameSeries + `, CONCAT(LEFT(headers, 17), SUBSTRING(VALUES(headers), 18)), VALUES(headers))`
 )
+
+var onConflict = [scanner.Modes]string{
+	scanner.Replace: orReplace, scanner.Keep: orKeepPending, scanner.KeepSeries: orKeepSeries, scanner.Declare: orDeclare,
+}
 
 // put needs a transaction to keep rows. The server does not say which it kept, so
 // those that it stores have a mark for their token.
-func put(ctx context.Context, ses *session, rows []scanner.Row, keep bool) (kept []int, err error) {
-	conflict, mark := orReplace, int64(0)
-	if keep {
-		conflict, mark = orKeepPending, randomMark()
+func put(ctx context.Context, ses *session, rows []scanner.Row, mode scanner.Mode) (kept []int, err error) {
+	var mark int64
+	if mode.Keeps() {
+		mark = randomMark()
 	}
 	args := make([]any, 0, 8*len(rows))
 	for _, r := range rows {
 		args = append(args, []byte(r.Queue), r.ID, r.Due, r.First, r.Attempt, mark, r.Headers, r.Payload)
 	}
-	ses.add(insert+repeat("(?,?,?,?,?,?,?,?)", len(rows))+conflict, args...)
-	if !keep {
+	ses.add(insert+repeat("(?,?,?,?,?,?,?,?)", len(rows))+onConflict[mode], args...)
+	if !mode.Keeps() {
 		return nil, nil
 	}
 	var key [2]string
@@ -99,6 +120,19 @@ func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil
 		return err
 	})
 	return leaseUntil, err
+}
+
+func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int64) (running bool, err error) {
+	const row = " WHERE queue = ? AND id = ?"
+	err = s.use(ctx, s.callers, s.transaction, func(ses *session) error {
+		missing := sql.ErrNoRows
+		err := ses.query(ctx, "SELECT lease_until > {now} FROM "+byKey+row+" FOR UPDATE NOWAIT", []any{[]byte(queue), id}, []any{&running}, func() { missing = nil })
+		if err = cmp.Or(err, missing); err == nil && !running {
+			ses.add("UPDATE "+byKey+" SET "+scanner.Rescheduling(s.errorColumn, "?")+row, due, due, []byte(queue), id)
+		}
+		return err
+	})
+	return running, err
 }
 
 func remove(ctx context.Context, ses *session, queue string, id []byte, lock string) (leaseUntil int64, err error) {

@@ -18,7 +18,7 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []doctor.Finding{
+	findings := []doctor.Finding{
 		doctor.Version("PostgreSQL", version, "12"),
 		doctor.Check("writer", fmt.Sprintf("read_only=%t", !writable), writable, doctor.Failure, "connect to the primary"),
 		doctor.Check("persistence", "fsync="+fsync, fsync == "on", doctor.Failure, "turn it on, or a power cut loses acknowledged tasks"),
@@ -29,5 +29,9 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 		doctor.Check("notifications", fmt.Sprintf("listen=%t", s.listens), s.listens, doctor.Warning,
 			"connect workers without a pooler, or another process's short delay waits for a scan"),
 		doctor.Skew(now, sent),
-	}, nil
+	}
+	if s.exists {
+		findings = append(findings, s.errorColumn.Finding(s.expand(addErrorColumn)))
+	}
+	return findings, nil
 }

@@ -88,7 +88,7 @@ func open(ctx context.Context, src backend.Source, config polling.Config) (backe
 }
 
 func start(ctx context.Context, s *store) (backend.Backend, error) {
-	if err := s.migrate(ctx); err != nil {
+	if err := s.start(ctx); err != nil {
 		return nil, errors.Join(openError(err), s.Close())
 	}
 	return scanner.New("postgres", s, s.config), nil

@@ -87,6 +87,8 @@ func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
 
 func TestMissingRightsFailRun(t *testing.T) { lockedDown(t).TestMissing(t) }
 
+func TestReleasedSchemaNeedsNoMoreRights(t *testing.T) { lockedDown(t).TestReleasedSchema(t) }
+
 func TestConformance(t *testing.T) {
 	tarrytest.EachServer(t, []string{"postgres", "postgres_pooler"}, func(t *testing.T, url string) {
 		conformance.Test(t, conformance.FromURL(url))

@@ -25,6 +25,7 @@ var migrations = scanner.Migrations{{
 	id          bytea   NOT NULL,
 	headers     bytea,
 	payload     bytea,
+	last_error  bytea,
 	PRIMARY KEY (id, queue)
 ) WITH (autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_threshold = 5000)`,
 	`CREATE INDEX {tasks}_due ON {tasks} (queue, due_at) WHERE lease_until = 0`,
@@ -44,6 +45,8 @@ var migrations = scanner.Migrations{{
 )`,
 }}
 
+const addErrorColumn = "ALTER TABLE {tasks} ADD COLUMN last_error bytea"
+
 // A tableLocation is where a session finds a namespace's tables.
 type tableLocation struct {
 	schema       *string  // the first on its search path that has them
@@ -58,6 +61,27 @@ const locateTablesQuery = `WITH found AS (SELECT schemaname, array_position(curr
 	SELECT (SELECT schemaname::text FROM found WHERE position IS NOT NULL ORDER BY position LIMIT 1), current_schema()::text,
 		ARRAY(SELECT schemaname::text FROM found WHERE position IS NULL AND schemaname IN (SELECT rolname FROM pg_catalog.pg_roles)
 			AND current_setting('search_path') LIKE '%$user%'), ` + serverPlace
+
+// start brings the schema up to date, and writes the statements for it.
+func (s *store) start(ctx context.Context) (err error) {
+	if err = s.migrate(ctx); err != nil {
+		return err
+	}
+	s.errorColumn, err = scanner.ErrorColumnAdder{
+		Find:     s.findErrorColumn,
+		Add:      func(ctx context.Context) error { return s.Query(ctx, addErrorColumn, nil, nil, nil) },
+		Classify: s.Classify,
+	}.Ensure(ctx, s.config)
+	s.sql = newStatements(s.expand, s.errorColumn)
+	return err
+}
+
+func (s *store) findErrorColumn(ctx context.Context) (scanner.ErrorColumn, error) {
+	var found bool
+	err := s.pool.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_catalog.pg_attribute WHERE attrelid = to_regclass($1) AND attname = 'last_error')",
+		s.expand("{tasks}")).Scan(&found)
+	return scanner.ErrorColumn(found), err
+}
 
 // migrate runs no DDL on a schema that is up to date, so that it needs no right to.
 func (s *store) migrate(ctx context.Context) error {
@@ -108,7 +132,6 @@ func (s *store) adopt(found tableLocation) error {
 		prefix = prefix.In(pgx.Identifier{*schema}.Sanitize())
 	}
 	s.expand = scanner.Expander(prefix, s.config.Lease, serverNow)
-	s.sql = newStatements(s.expand)
 	s.home.Ask = s.askPlace
 	s.home.Set(found.place)
 	return nil

@@ -1,12 +1,15 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
+	"database/sql"
 	"strconv"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
@@ -24,6 +27,7 @@ type store struct {
 	// These are found as the store starts.
 	expand       func(string) string
 	exists       bool
+	errorColumn  scanner.ErrorColumn
 	otherSchemas []string // other roles' schemas that have the namespace's tables too
 	home         scanner.Home
 
@@ -56,9 +60,15 @@ func upkeepConfig(pool *pgxpool.Pool) *pgxpool.Config {
 	return config
 }
 
+func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int64) (running bool, err error) {
+	missing := sql.ErrNoRows
+	err = s.db.query(ctx, s.sql.reschedule, []any{queue, id, due}, []any{&running}, func() { missing = nil })
+	return running, cmp.Or(err, missing)
+}
+
 // Scan also notices a server that has become a reader, where it would find nothing to do.
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
-	err = s.upkeep.queryWriter(ctx, s.sql.scan, []any{queue, after}, outlook.Fields())
+	err = s.upkeep.queryWriter(ctx, s.sql.scan, []any{queue, after, []byte(queue)}, outlook.Fields())
 	return outlook, err
 }
 
@@ -79,7 +89,8 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	args := []any{queue, column(changes, func(c change) []byte { return c.ID }), column(changes, func(c change) int64 { return c.Token })}
 	switch kind {
 	case scanner.Requeue:
-		args = append(args, column(changes, func(c change) int64 { return c.Due }), column(changes, func(c change) int64 { return c.Attempt }))
+		args = append(args, column(changes, func(c change) int64 { return c.Due }), column(changes, func(c change) int64 { return c.First }),
+			column(changes, func(c change) int64 { return c.Attempt }), column(changes, func(c change) []byte { return c.LastError }))
 	case scanner.MarkDead:
 		args = append(args, column(changes, func(c change) string { return c.Reason }))
 	}
@@ -102,6 +113,12 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	return misses, err
 }
 
+func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
+	from, length, interval, latest := scanner.BookingTimes(b)
+	err = s.upkeep.query(ctx, s.sql.book, []any{[]byte(queue), from, length, interval, latest}, []any{&end}, func() {})
+	return end, err
+}
+
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
 	parts := strings.Split(query, "?")
 	for i := 1; i < len(parts); i++ {
@@ -115,6 +132,8 @@ func (s *store) Query(ctx context.Context, query string, args, fields []any, eac
 }
 
 func (s *store) Exists() bool { return s.exists }
+
+func (s *store) ErrorColumn() scanner.ErrorColumn { return s.errorColumn }
 
 func (s *store) Close() error {
 	s.notices.Wait()

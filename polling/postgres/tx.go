@@ -50,8 +50,8 @@ func (w txWriter) Verify(ctx context.Context) error {
 	return w.store.home.Check(ctx, place)
 }
 
-func (w txWriter) Put(ctx context.Context, rows []scanner.Row, keep bool) ([]int, error) {
-	kept, err := w.writer.Put(ctx, rows, keep)
+func (w txWriter) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) ([]int, error) {
+	kept, err := w.writer.Put(ctx, rows, mode)
 	if err != nil {
 		return nil, err
 	}

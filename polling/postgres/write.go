@@ -13,7 +13,7 @@ type writer struct {
 	sql statements
 }
 
-func (w writer) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
+func (w writer) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) (kept []int, err error) {
 	type row = scanner.Row
 	args := []any{
 		column(rows, func(r row) string { return r.Queue }),
@@ -24,13 +24,13 @@ func (w writer) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []
 		column(rows, func(r row) []byte { return r.Headers }),
 		column(rows, func(r row) []byte { return r.Payload }),
 	}
-	if !keep {
-		return nil, w.db.query(ctx, w.sql.put, args, nil, nil)
+	if !mode.Keeps() {
+		return nil, w.db.query(ctx, w.sql.put[mode], args, nil, nil)
 	}
 	var queue string
 	var id []byte
 	stored := map[[2]string]bool{}
-	err = w.db.query(ctx, w.sql.putOrKeep, args, []any{&queue, &id}, func() { stored[[2]string{queue, string(id)}] = true })
+	err = w.db.query(ctx, w.sql.put[mode], args, []any{&queue, &id}, func() { stored[[2]string{queue, string(id)}] = true })
 	if err != nil {
 		return nil, err
 	}

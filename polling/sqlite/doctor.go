@@ -13,9 +13,13 @@ func (s *store) Examine(ctx context.Context) ([]doctor.Finding, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []doctor.Finding{
+	findings := []doctor.Finding{
 		doctor.Version("SQLite", version, "3.51.3"), // earlier ones can corrupt a WAL database
 		doctor.Check("journal", "journal_mode="+journal, journal == "wal", doctor.Warning, "use WAL, or readers and the writer wait for each other"),
 		doctor.Check("persistence", "synchronous="+sync, sync >= "2" || !s.owned(), doctor.Failure, "set it to FULL, or a power cut loses acknowledged tasks"),
-	}, nil
+	}
+	if s.exists {
+		findings = append(findings, s.errorColumn.Finding(s.expand(addErrorColumn)))
+	}
+	return findings, nil
 }

@@ -1,8 +1,10 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
 
@@ -25,6 +27,7 @@ var migrations = scanner.Migrations{{
 	token       INTEGER NOT NULL DEFAULT 0,
 	headers     BLOB,
 	payload     BLOB,
+	last_error  BLOB,
 	UNIQUE (queue, id)
 ) STRICT`,
 	`CREATE INDEX {tasks}_due ON {tasks} (queue, lease_until, due_at)`,
@@ -43,6 +46,8 @@ var migrations = scanner.Migrations{{
 	`CREATE INDEX {dead}_queue ON {dead} (queue, seq)`,
 }}
 
+const addErrorColumn = "ALTER TABLE {tasks} ADD COLUMN last_error BLOB"
+
 // start migrates the schema and prepares the statements.
 func (s *store) start(ctx context.Context) error {
 	othersStarting := retry.Backoff{First: time.Millisecond, Limit: 50 * time.Millisecond}
@@ -53,12 +58,36 @@ func (s *store) start(ctx context.Context) error {
 		if s.home, err = homeOf(ctx, s.writer); err != nil {
 			return err
 		}
+		adder := scanner.ErrorColumnAdder{Find: s.findErrorColumn, Add: s.tryAddErrorColumn, Classify: s.Classify}
+		if s.errorColumn, err = adder.Ensure(ctx, s.config); err != nil {
+			return err
+		}
+		s.queries = newQueries(s.errorColumn)
 		return s.prepare(ctx)
 	})
 	if primaryCode(err) == sqlite3.SQLITE_NOTADB {
 		return fmt.Errorf("%w database: the file is not a SQLite database", backend.ErrInvalid)
 	}
 	return err
+}
+
+func (s *store) findErrorColumn(ctx context.Context) (column scanner.ErrorColumn, err error) {
+	err = scanner.Query(ctx, s.writer, "SELECT 1 FROM pragma_table_info(?) WHERE name = 'last_error'",
+		[]any{s.expand("{tasks}")}, []any{new(int)}, func() { column = true })
+	return column, err
+}
+
+// tryAddErrorColumn leaves a large table alone. SQLite checks every row of a STRICT table
+// that gains a column, and keeps the write lock meanwhile.
+func (s *store) tryAddErrorColumn(ctx context.Context) error {
+	const manyRows, manyBytes = 100_000, 64 << 20
+	var large bool
+	err := s.Query(ctx, "SELECT COUNT(*) = ?1 OR total(size) >= ?2 FROM (SELECT length(payload) AS size FROM {tasks} LIMIT ?1)",
+		[]any{manyRows, manyBytes}, []any{&large}, func() {})
+	if err != nil || large {
+		return cmp.Or(err, errors.New("the table is too large to alter while others may be waiting"))
+	}
+	return s.Query(ctx, addErrorColumn, nil, nil, nil)
 }
 
 // migrate writes nothing until it has read a version that it knows.

@@ -70,6 +70,25 @@ func TestInTxReachesAnAttachedFile(t *testing.T) {
 	tarrytest.Must(t, err)
 }
 
+func TestSeriesInAUTF16File(t *testing.T) {
+	path := newPath(t)
+	_, err := openDB(t, path).ExecContext(t.Context(), "PRAGMA encoding = 'UTF-16'; CREATE TABLE orders (id)")
+	tarrytest.Must(t, err)
+	pollingtest.ExpectEachWayToPutASeries(t, "sqlite:"+path)
+}
+
+func TestOpenDoesNotAlterALargeTable(t *testing.T) {
+	path := newPath(t)
+	db, url := openDB(t, path), "sqlite:"+path+"?namespace=shop"
+	_, err := db.ExecContext(t.Context(), tarrytest.Version1File(t, "sqlite.sql", "shop")+`
+		WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 64)
+		INSERT INTO tarry_shop_tasks (queue, id, due_at, first_at, attempt, payload) SELECT 'large', CAST(i AS BLOB), 0, 0, 1, zeroblob(1 << 20) FROM n`)
+	tarrytest.Must(t, err)
+	_, err = db.ExecContext(t.Context(), pollingtest.MissingColumn(t, url))
+	tarrytest.Must(t, err)
+	pollingtest.ExpectColumn(t, url)
+}
+
 // A trigger notes the setting that each task is stored under.
 func TestAWriteIsSyncedWhateverThePoolsDefault(t *testing.T) {
 	db := openDB(t, newPath(t))

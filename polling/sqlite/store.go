@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -21,8 +22,10 @@ type store struct {
 	setsJournal, setsSync bool
 
 	// These are found as the store starts.
-	exists bool
-	home   home
+	exists      bool
+	home        home
+	errorColumn scanner.ErrorColumn
+	queries     [statementCount]string
 
 	writing     chan struct{} // a lock that a context can give up on
 	durability  durability
@@ -42,17 +45,17 @@ func (s *store) Reserve() *scanner.Reserve { return s.reserve }
 
 func (s *store) owned() bool { return s.reserve == nil }
 
-func (s *store) Put(ctx context.Context, rows []scanner.Row, keep bool) (kept []int, err error) {
+func (s *store) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) (kept []int, err error) {
 	err = s.transact(ctx, synced, func(ctx context.Context, tx *sql.Tx) error {
-		kept, err = putRows(ctx, tx.StmtContext(ctx, s.prepared[putRow]), rows, keep)
+		kept, err = putRows(ctx, tx.StmtContext(ctx, s.prepared[putters[mode]]), rows)
 		return err
 	})
 	return kept, err
 }
 
-func putRows(ctx context.Context, put *sql.Stmt, rows []scanner.Row, keep bool) (kept []int, err error) {
+func putRows(ctx context.Context, put *sql.Stmt, rows []scanner.Row) (kept []int, err error) {
 	for i, r := range rows {
-		n, err := scanner.Affected(put.ExecContext(ctx, r.Queue, r.ID, r.Due, r.First, r.Attempt, r.Headers, r.Payload, keep))
+		n, err := scanner.Affected(put.ExecContext(ctx, r.Queue, r.ID, r.Due, r.First, r.Attempt, r.Headers, r.Payload))
 		if err != nil {
 			return nil, err
 		}
@@ -71,9 +74,20 @@ func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil
 	return leaseUntil, err
 }
 
+func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int64) (running bool, err error) {
+	err = s.transact(ctx, synced, func(ctx context.Context, tx *sql.Tx) error {
+		n, err := scanner.Affected(tx.StmtContext(ctx, s.prepared[rescheduleRow]).ExecContext(ctx, queue, id, due))
+		if err != nil || n > 0 {
+			return err
+		}
+		return scanner.QueryRow(ctx, tx, s.expand("SELECT TRUE FROM {tasks} WHERE queue = ? AND id = ?"), []any{queue, id}, &running)
+	})
+	return running, err
+}
+
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
 	scan := func(ctx context.Context, db scanner.DB) error {
-		return s.run(ctx, db, scanQueue, []any{queue, after}, outlook.Fields(), func() {})
+		return s.run(ctx, db, scanQueue, []any{queue, after, []byte(queue)}, outlook.Fields(), func() {})
 	}
 	if s.owned() {
 		err = scan(context.WithoutCancel(ctx), s.reader)
@@ -89,6 +103,12 @@ func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit
 
 func (s *store) Ending(ctx context.Context, queue string, within int64) ([]scanner.Lease, error) {
 	return scanner.ReadLeases(s.returning(ctx, endingLeases, queue, within, scanner.MaxEnding))
+}
+
+func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
+	from, length, interval, latest := scanner.BookingTimes(b)
+	err = s.returning(ctx, bookSlots, []byte(queue), from, length, interval, latest)([]any{&end}, func() {})
+	return end, err
 }
 
 // returning makes a query of a worker's write that returns rows.
@@ -116,7 +136,7 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 		for _, which := range settlers[kind] {
 			stmt := tx.StmtContext(ctx, s.prepared[which])
 			for i, c := range changes {
-				n, err := scanner.Affected(stmt.ExecContext(ctx, argsOf(which, queue, c)...))
+				n, err := scanner.Affected(stmt.ExecContext(ctx, s.argsOf(which, queue, c)...))
 				if err != nil {
 					return err
 				}
@@ -129,10 +149,13 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	})
 }
 
-func argsOf(which statement, queue string, c scanner.Change) []any {
+func (s *store) argsOf(which statement, queue string, c scanner.Change) []any {
 	switch which {
 	case requeueClaimed:
-		return []any{queue, c.ID, c.Token, c.Due, c.Attempt}
+		if s.errorColumn {
+			return []any{queue, c.ID, c.Token, c.Due, c.First, c.Attempt, c.LastError}
+		}
+		return []any{queue, c.ID, c.Token, c.Due, c.First, c.Attempt}
 	case copyToDead:
 		return []any{queue, c.ID, c.Token, c.Reason}
 	}
@@ -148,6 +171,8 @@ func (s *store) Query(ctx context.Context, query string, args, fields []any, eac
 }
 
 func (s *store) Exists() bool { return s.exists }
+
+func (s *store) ErrorColumn() scanner.ErrorColumn { return s.errorColumn }
 
 func (s *store) Close() error {
 	s.checkpoints.running.Wait()

@@ -86,16 +86,16 @@ func (w *txWriter) Verify(ctx context.Context) error {
 	return fmt.Errorf("%w tx: it is on another database (%s) than the scheduler (%s)", backend.ErrInvalid, theirs.files["main"], own.files["main"])
 }
 
-func (w *txWriter) Put(ctx context.Context, rows []scanner.Row, keep bool) ([]int, error) {
-	put, err := w.tx.PrepareContext(ctx, w.prefix.Load().Expand(queries[putRow]))
+func (w *txWriter) Put(ctx context.Context, rows []scanner.Row, mode scanner.Mode) ([]int, error) {
+	put, err := w.tx.PrepareContext(ctx, w.prefix.Load().Expand(w.store.queries[putters[mode]]))
 	if err != nil {
 		return nil, err
 	}
 	defer put.Close()
-	return putRows(context.WithoutCancel(ctx), put, rows, keep)
+	return putRows(context.WithoutCancel(ctx), put, rows)
 }
 
 func (w *txWriter) Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error) {
-	err = scanner.QueryRow(context.WithoutCancel(ctx), w.tx, w.prefix.Load().Expand(queries[deleteRow]), []any{queue, id}, &leaseUntil)
+	err = scanner.QueryRow(context.WithoutCancel(ctx), w.tx, w.prefix.Load().Expand(w.store.queries[deleteRow]), []any{queue, id}, &leaseUntil)
 	return leaseUntil, err
 }

@@ -57,6 +57,22 @@ func Run(t *testing.T, d Dialect) {
 		"ManyStartAtOnce":                manyStartAtOnce,
 		"CallersPoolStaysOpen":           callersPoolStaysOpen,
 		"ScanIntervalDelaysNoTask":       scanIntervalDelaysNoTask,
+
+		"SeriesIsRedeclaredInTx":       seriesIsRedeclaredInTx,
+		"EachWayToPutASeries":          eachWayToPutASeries,
+		"RedeclaringFoilsARemove":      redeclaringFoilsARemove,
+		"TakenOverSeriesHasGoneOn":     takenOverSeriesHasGoneOn,
+		"ReleaseKeepsAnUndecodableRow": releaseKeepsAnUndecodableRow,
+		"BookingsFollowTheTimetable":   bookingsFollowTheTimetable,
+		"BookingsNeverOverlap":         bookingsNeverOverlap,
+		"FlowControlIsNoQueue":         flowControlIsNoQueue,
+		"PauseReachesABacklog":         pauseReachesABacklog,
+		"OwnPauseWaitsForNoScan":       ownPauseWaitsForNoScan,
+		"RescheduleTakesALapsedLease":  rescheduleTakesALapsedLease,
+		"RescheduleWaitsForALock":      rescheduleWaitsForALock,
+		"LastErrorIsNeverStale":        lastErrorIsNeverStale,
+		"ErrorColumnIsAddedOnce":       errorColumnIsAddedOnce,
+		"ErrorColumnWaitsForNoLock":    errorColumnWaitsForNoLock,
 	} {
 		d.run(t, name, test)
 	}
@@ -69,6 +85,7 @@ func Run(t *testing.T, d Dialect) {
 		"APoolOfOne":                aPoolOfOne,
 		"HandlerInALongTransaction": handlerInALongTransaction,
 		"LockThatOutlastsTheLease":  lockThatOutlastsTheLease,
+		"PausedWorkerTakesBack":     pausedWorkerTakesBack,
 	}
 	if d.RowLocks {
 		waiting["LockedRowHoldsUpNoOther"] = lockedRowHoldsUpNoOther
@@ -154,6 +171,10 @@ func eachOutcomeOfABatchIsItsOwn(f *fixture) {
 		o := backend.Outcome{Claim: claim, Action: backend.Dead, Reason: strconv.Quote(claim.ID)}
 		if i%2 == 0 {
 			o.Action, o.Attempt, o.At = backend.Retry, i+2, claim.At.Add(time.Hour+time.Duration(i))
+			o.FirstAt = claim.FirstAt.Add(time.Duration(i))
+			if i%6 == 0 {
+				o.Reason = ""
+			}
 			retries[o.ID] = o
 		}
 		outcomes = append(outcomes, o)
@@ -165,7 +186,9 @@ func eachOutcomeOfABatchIsItsOwn(f *fixture) {
 		f.Fatalf("%d are pending (%v) and %d dead (%v), want half and half", len(pending), listErr, len(dead), deadErr)
 	}
 	for i, task := range pending {
-		if want := retries[task.ID]; task.Attempt != want.Attempt || !task.At.Equal(want.At) || dead[i].Reason != strconv.Quote(dead[i].ID) {
+		want := retries[task.ID]
+		if task.Attempt != want.Attempt || !task.At.Equal(want.At) || !task.FirstAt.Equal(want.FirstAt) || task.LastError != want.Reason ||
+			dead[i].Reason != strconv.Quote(dead[i].ID) {
 			f.Fatalf("got %+v and %+v", task, dead[i])
 		}
 	}
@@ -208,9 +231,14 @@ func ownMigrationsAreAccepted(f *fixture) {
 }
 
 func version1Opens(f *fixture) {
-	scheme, _, _ := strings.Cut(f.URL, ":")
-	f.execScript(tarrytest.Version1File(f, strings.Replace(scheme, "postgresql", "postgres", 1)+".sql", f.namespace))
+	f.execScript(version1(f.T, f.URL, f.namespace))
 	tarrytest.ExpectVersion1(f.T, f.URL)
+}
+
+// version1 returns the released schema, with a live and a dead task in the queue named close.
+func version1(t *testing.T, url, namespace string) string {
+	scheme, _, _ := strings.Cut(url, ":")
+	return tarrytest.Version1File(t, strings.Replace(scheme, "postgresql", "postgres", 1)+".sql", namespace)
 }
 
 func manyStartAtOnce(f *fixture) {

@@ -91,6 +91,7 @@ func (b *Backend) Info() backend.Info {
 		Name:      b.name,
 		Lease:     b.config.Lease,
 		LockGrace: b.lockGrace(),
+		Repeats:   true,
 		Capabilities: backend.Capabilities{
 			Durable: true, Cancel: true, Replace: true, ExactCancel: true, Transactional: true,
 		},
@@ -108,7 +109,10 @@ func (b *Backend) Consume(ctx context.Context, queue string) (backend.Consumer, 
 		return nil, err
 	}
 	b.startWatch()
-	return &consumer{backend: b, queue: queue, alarm: b.alarms.Add(queue), reclaimer: newReclaimer(b, queue), release: release}, nil
+	return &consumer{
+		backend: b, queue: queue, alarm: b.alarms.Add(queue), pauseAlarm: b.alarms.Add(pauseTopic(queue)),
+		reclaimer: newReclaimer(b, queue), release: release,
+	}, nil
 }
 
 // checkRights runs the statements that need each of a worker's rights, on no rows.

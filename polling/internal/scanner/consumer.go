@@ -21,6 +21,10 @@ type consumer struct {
 	queue   string
 	alarm   *alarm.Alarm // rings when there should be rows to claim
 
+	pauseAlarm *alarm.Alarm // rings when the queue has been paused or resumed
+	paused     bool         // at the last scan
+
+	lastScan    time.Time
 	nextScan    time.Time
 	claimedUpTo int64 // the last claim took every unlocked row due by this time
 	emptyClaims int   // in a row
@@ -36,11 +40,15 @@ func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error
 				return nil, err
 			}
 		}
-		rang, err := c.alarm.Wait(ctx, c.nextScan)
+		awaited := c.alarm
+		if c.paused {
+			awaited = c.pauseAlarm
+		}
+		rang, err := awaited.Wait(ctx, c.nextScan)
 		if err != nil {
 			return nil, err
 		}
-		if !rang {
+		if !rang || c.paused {
 			c.nextScan = time.Time{}
 			continue
 		}
@@ -63,6 +71,7 @@ func (c *consumer) scan(ctx context.Context) error {
 		return err
 	}
 	now := time.Now()
+	c.lastScan, c.paused = now, outlook.Paused
 	if outlook.Next.Valid {
 		c.alarm.Set(time.Unix(0, outlook.Next.Int64))
 	}
@@ -81,6 +90,17 @@ func (c *consumer) scan(ctx context.Context) error {
 	return err
 }
 
+// checkPause scans, unless what the last scan saw of a pause is still good. A backlog
+// is claimed without scans, and a claim may have waited long for other writers.
+func (c *consumer) checkPause(ctx context.Context) error {
+	now := time.Now()
+	changed, err := c.pauseAlarm.Wait(ctx, now)
+	if err != nil || !changed && now.Sub(c.lastScan) <= c.backend.config.Interval {
+		return err
+	}
+	return c.scan(ctx)
+}
+
 func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error) {
 	call, cancel := retry.Linger(ctx)
 	defer cancel()
@@ -88,11 +108,14 @@ func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error
 	var now time.Time
 	var rows []Row
 	err := c.backend.untilUncontended(call, "claim tasks", func() (err error) {
+		if err := c.checkPause(call); err != nil || c.paused {
+			return err
+		}
 		now = time.Now()
 		rows, err = c.backend.store.Claim(call, c.queue, now.UnixNano(), token, limit)
 		return err
 	})
-	if err != nil {
+	if err != nil || c.paused {
 		c.nextScan = time.Time{}
 		return nil, err
 	}
@@ -117,5 +140,6 @@ func (c *consumer) Close() error {
 	c.reclaimer.close()
 	c.release()
 	c.backend.alarms.Remove(c.queue, c.alarm)
+	c.backend.alarms.Remove(pauseTopic(c.queue), c.pauseAlarm)
 	return nil
 }

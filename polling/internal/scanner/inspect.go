@@ -22,7 +22,11 @@ func (b *Backend) query(ctx context.Context, query string, args, fields []any, e
 // Queues implements backend.Inspector.
 func (b *Backend) Queues(ctx context.Context) (queues []string, err error) {
 	var queue string
-	err = b.query(ctx, "SELECT queue FROM {tasks} UNION SELECT queue FROM {dead}", nil, []any{&queue}, func() { queues = append(queues, queue) })
+	err = b.query(ctx, "SELECT queue FROM {tasks} UNION SELECT queue FROM {dead}", nil, []any{&queue}, func() {
+		if queue != PausedQueue && queue != RateQueue {
+			queues = append(queues, queue)
+		}
+	})
 	return queues, err
 }
 
@@ -53,24 +57,27 @@ func (b *Backend) Stats(ctx context.Context, queue string, now time.Time) (stats
 }
 
 // selectStored begins a query for find.
-const selectStored = "SELECT " + ClaimColumns + ", lease_until, {now} AS now_at FROM "
+func (b *Backend) selectStored() string {
+	return "SELECT " + ClaimColumns + ", lease_until, {now} AS now_at, " + b.store.ErrorColumn().read() + " FROM "
+}
 
 func (b *Backend) find(ctx context.Context, queue, query string, args ...any) (found []backend.Stored, err error) {
 	var row Row
 	var leaseUntil, now int64
-	err = b.query(ctx, query, args, append(row.Fields(), &leaseUntil, &now), func() {
+	var lastError []byte
+	err = b.query(ctx, query, args, append(row.Fields(), &leaseUntil, &now, &lastError), func() {
 		record, err := row.record(queue)
 		if leaseUntil > 0 && leaseUntil <= now {
 			record.Attempt++ // as it will be when it is taken back
 		}
-		found = append(found, backend.Stored{Record: record, Running: leaseUntil > now, Err: err})
+		found = append(found, backend.Stored{Record: record, Running: leaseUntil > now, Err: err, LastError: decodeLastError(row, lastError)})
 	})
 	return found, err
 }
 
 // Get implements backend.Inspector.
 func (b *Backend) Get(ctx context.Context, queue, id string) (backend.Stored, error) {
-	found, err := b.find(ctx, queue, selectStored+"{tasks} WHERE queue = ? AND id = ?", queue, []byte(id))
+	found, err := b.find(ctx, queue, b.selectStored()+"{tasks} WHERE queue = ? AND id = ?", queue, []byte(id))
 	if err != nil || len(found) == 0 {
 		return backend.Stored{}, cmp.Or(err, backend.ErrNotFound)
 	}
@@ -79,16 +86,28 @@ func (b *Backend) Get(ctx context.Context, queue, id string) (backend.Stored, er
 
 // List implements backend.Inspector.
 func (b *Backend) List(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
-	const order = " ORDER BY due_at, id LIMIT ?"
-	page := func(tasks string) string {
-		return "SELECT * FROM (" + selectStored + tasks + " AND due_at >= ? AND (due_at > ? OR id > ?)" + order + ") page"
-	}
+	args := pageArgs(queue, after, limit)
+	return b.find(ctx, queue, b.page(waiting)+" UNION ALL "+b.page(lapsed)+pageOrder, slices.Concat(args, args, []any{limit})...)
+}
+
+// ListRunning implements backend.RunningLister.
+func (b *Backend) ListRunning(ctx context.Context, queue string, after backend.Cursor, limit int) ([]backend.Stored, error) {
+	return b.find(ctx, queue, b.page(running)+pageOrder, append(pageArgs(queue, after, limit), limit)...)
+}
+
+const pageOrder = " ORDER BY due_at, id LIMIT ?"
+
+// page returns a query for find, which takes pageArgs.
+func (b *Backend) page(tasks string) string {
+	return "SELECT * FROM (" + b.selectStored() + tasks + " AND due_at >= ? AND (due_at > ? OR id > ?)" + pageOrder + ") page"
+}
+
+func pageArgs(queue string, after backend.Cursor, limit int) []any {
 	due := int64(-1)
 	if !after.At.IsZero() {
 		due = after.At.UnixNano()
 	}
-	args := []any{queue, due, due, []byte(after.ID), limit}
-	return b.find(ctx, queue, page(waiting)+" UNION ALL "+page(lapsed)+order, slices.Concat(args, args, []any{limit})...)
+	return []any{queue, due, due, []byte(after.ID), limit}
 }
 
 // ListDead implements backend.DeadKeeper. A key is a row's seq.

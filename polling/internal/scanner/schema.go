@@ -37,7 +37,8 @@ func (p Prefix) replacer(more ...string) *strings.Replacer {
 }
 
 // Migrations holds, at index n, the statements that take a schema from version
-// n to n+1. A released entry never changes.
+// n to n+1. A released entry never changes, but for a column that the code can do
+// without, such as the [ErrorColumn].
 type Migrations [][]string
 
 // From returns the statements that bring a schema up to date, each step ending

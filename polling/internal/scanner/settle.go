@@ -33,7 +33,10 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 func (c *consumer) settleKind(ctx context.Context, kind Kind, outcomes []backend.Outcome) []error {
 	changes := make([]Change, len(outcomes))
 	for i, o := range outcomes {
-		changes[i] = Change{ID: []byte(o.ID), Token: int64(o.Token), Due: o.At.UnixNano(), Attempt: int64(o.Attempt), Reason: o.Reason}
+		changes[i] = Change{
+			ID: []byte(o.ID), Token: int64(o.Token), Reason: o.Reason, LastError: encodeLastError(o),
+			Due: o.At.UnixNano(), First: o.FirstAt.UnixNano(), Attempt: int64(o.Attempt),
+		}
 	}
 	misses, err := c.backend.settle(ctx, "record outcomes", c.queue, kind, changes)
 	if err != nil {
@@ -64,7 +67,12 @@ func (c *consumer) wasTakenBack(ctx context.Context, claim backend.Claim) bool {
 	if err != nil {
 		return !errors.Is(err, backend.ErrNotFound)
 	}
-	return stored.FirstAt.Equal(claim.FirstAt) && stored.Attempt > claim.Attempt
+	if stored.FirstAt.Equal(claim.FirstAt) {
+		return stored.Attempt > claim.Attempt
+	}
+	// The other worker may have finished the occurrence, and the next must not overlap it.
+	sameSeries := claim.Repeat != "" && stored.Repeat == claim.Repeat && stored.Start.Equal(claim.Start)
+	return sameSeries && stored.FirstAt.After(claim.FirstAt)
 }
 
 // settle takes every row for locked if the table is. That keeps it from other workers as well.

@@ -7,6 +7,7 @@ import (
 	"database/sql"
 	"time"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/alarm"
 	"github.com/tarry-go/tarry/backend/doctor"
 )
@@ -25,8 +26,12 @@ type Store interface {
 	// Transact is backend.Transactor's.
 	Transact(ctx context.Context, f func(tx any) error) error
 
-	// The next four are a worker's upkeep. They wait for no connection that
-	// callers or handlers use, and pass over rows that are locked.
+	// Reschedule applies Rescheduling to a row, unless that has a lease which has
+	// not run out. It answers sql.ErrNoRows if there is none.
+	Reschedule(ctx context.Context, queue string, id []byte, due int64) (running bool, err error)
+
+	// The next five are a worker's upkeep. They wait for no connection that
+	// callers or handlers use, and pass over tasks that are locked.
 
 	// Scan reads a queue's outlook, without writing. after bounds Outlook.Next.
 	Scan(ctx context.Context, queue string, after int64) (Outlook, error)
@@ -42,6 +47,10 @@ type Store interface {
 	// With no changes it still fails if a right is missing.
 	Settle(ctx context.Context, queue string, kind Kind, changes []Change) (map[int]Miss, error)
 
+	// Book applies backend.Timetable.Book to a queue's row of RateQueue, and
+	// returns the timetable's new end.
+	Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error)
+
 	// Query runs a statement as ReadAll does. Its parameters are question marks,
 	// and its tables and {now} are yet to be expanded. One with no fields is a write.
 	Query(ctx context.Context, query string, args, fields []any, each func()) error
@@ -51,6 +60,9 @@ type Store interface {
 
 	// Exists reports whether the namespace had its tables when it was opened.
 	Exists() bool
+
+	// ErrorColumn is as it was when the Store was opened.
+	ErrorColumn() ErrorColumn
 
 	Examine(ctx context.Context) ([]doctor.Finding, error)
 	Drop(ctx context.Context) error
@@ -70,13 +82,31 @@ const (
 
 // A Writer writes tasks, on its own or in a transaction.
 type Writer interface {
-	// Put stores rows, all or none, each in place of any with its key. With
-	// keep it leaves out those whose key is pending, and returns their indexes.
-	Put(ctx context.Context, rows []Row, keep bool) (kept []int, err error)
+	// Put stores rows, all or none. It returns the indexes of those that the mode
+	// has it leave out.
+	Put(ctx context.Context, rows []Row, mode Mode) (kept []int, err error)
 
 	// Delete removes a row and returns its lease_until, or sql.ErrNoRows.
 	Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error)
 }
+
+// A Mode says what Put does with a stored row that has the key of a new one.
+//
+// The headers of a series begin with 9 bytes that stand for its rule, and 8 of its
+// start. So two rows are of the same series if their first 9 bytes are equal.
+type Mode int
+
+// The modes. The last two are for new rows that are series.
+const (
+	Replace    Mode = iota // overwrite it
+	Keep                   // leave it if it is pending
+	KeepSeries             // leave it if it is pending, or the same series
+	Declare                // if it is the same series, overwrite only its payload, and its headers after the start
+	Modes                  // their number
+)
+
+// Keeps reports whether Put may leave rows out.
+func (m Mode) Keeps() bool { return m == Keep || m == KeepSeries }
 
 // A TxWriter is a Writer in a transaction that may be on any database.
 type TxWriter interface {
@@ -128,10 +158,11 @@ type Outlook struct {
 	First     sql.NullInt64 // the earliest due time of a pending row
 	Next      sql.NullInt64 // the earliest of those after the given time
 	LeaseLeft sql.NullInt64 // milliseconds until the first lease runs out
+	Paused    bool          // the queue has a row in PausedQueue
 }
 
 // Fields returns the destinations for scanning an Outlook.
-func (o *Outlook) Fields() []any { return []any{&o.First, &o.Next, &o.LeaseLeft} }
+func (o *Outlook) Fields() []any { return []any{&o.First, &o.Next, &o.LeaseLeft, &o.Paused} }
 
 // MaxEnding is the most leases that one call of Ending returns.
 const MaxEnding = 10_000
@@ -168,7 +199,7 @@ type Kind int
 // The kinds.
 const (
 	Remove   Kind = iota // delete it
-	Requeue              // make it pending, with Change.Due and Change.Attempt
+	Requeue              // make it pending, with the Change's Due, First, Attempt and LastError
 	MarkDead             // move it to the dead table, with Change.Reason
 	Extend               // start its lease anew
 	Reclaim              // make it pending at the cost of an attempt, if its lease has run out
@@ -178,7 +209,8 @@ const (
 
 // A Change names a claimed row, and holds the values that its Kind needs.
 type Change struct {
-	ID                  []byte
-	Token, Due, Attempt int64
-	Reason              string
+	ID                         []byte
+	Token, Due, First, Attempt int64
+	Reason                     string
+	LastError                  []byte // for ErrorColumn.Assign
 }

@@ -72,8 +72,8 @@ func (w *txWriter) Put(ctx context.Context, records []backend.Record) []error {
 	if err := w.verify(ctx); err != nil {
 		return backend.FailAll(len(records), err)
 	}
-	errs := put(records, func(rows []Row, keep bool) ([]int, error) {
-		kept, err := w.writer.Put(ctx, rows, keep)
+	errs := put(records, func(rows []Row, mode Mode) ([]int, error) {
+		kept, err := w.writer.Put(ctx, rows, mode)
 		return kept, w.backend.describe("store tasks", err)
 	})
 	now := time.Now()

@@ -15,9 +15,9 @@ import (
 
 // Put implements backend.Backend.
 func (b *Backend) Put(ctx context.Context, records []backend.Record) []error {
-	errs := put(records, func(rows []Row, keep bool) (kept []int, err error) {
+	errs := put(records, func(rows []Row, mode Mode) (kept []int, err error) {
 		err = b.tryLock(ctx, "store tasks", func() error {
-			kept, err = b.store.Put(ctx, rows, keep)
+			kept, err = b.store.Put(ctx, rows, mode)
 			return err
 		})
 		return kept, err
@@ -42,9 +42,11 @@ func (b *Backend) Cancel(ctx context.Context, queue, id string) error {
 
 // put hands records to store in key order, so that two writers take their locks
 // in one order and cannot deadlock.
-func put(records []backend.Record, store func(rows []Row, keep bool) (kept []int, err error)) []error {
+func put(records []backend.Record, store func(rows []Row, mode Mode) (kept []int, err error)) []error {
 	errs := make([]error, len(records))
-	for keep, indexes := range batch.Group(records, func(r backend.Record) bool { return r.IfExists == backend.Keep }) {
+	groups := batch.Group(records, modeOf)
+	for mode := range Modes {
+		indexes := groups[mode]
 		slices.SortFunc(indexes, func(i, j int) int {
 			return cmp.Or(cmp.Compare(records[i].Queue, records[j].Queue), cmp.Compare(records[i].ID, records[j].ID))
 		})
@@ -53,7 +55,7 @@ func put(records []backend.Record, store func(rows []Row, keep bool) (kept []int
 			for i, r := range group {
 				rows[i] = rowOf(r)
 			}
-			kept, err := store(rows, keep)
+			kept, err := store(rows, mode)
 			results := slices.Repeat([]error{err}, len(group))
 			for _, i := range kept {
 				results[i] = cmp.Or(err, backend.ErrExists)
@@ -62,6 +64,18 @@ func put(records []backend.Record, store func(rows []Row, keep bool) (kept []int
 		})
 	}
 	return errs
+}
+
+func modeOf(r backend.Record) Mode {
+	switch series := r.Repeat != ""; {
+	case series && r.IfExists == 0:
+		return Declare
+	case series && r.IfExists == backend.Keep:
+		return KeepSeries
+	case r.IfExists == backend.Keep:
+		return Keep
+	}
+	return Replace
 }
 
 // Kept returns the indexes of the rows that are not among those stored, by queue and ID.
@@ -78,15 +92,16 @@ func rowOf(r backend.Record) Row {
 	return Row{
 		Queue: r.Queue, ID: []byte(r.ID),
 		Due: r.At.UnixNano(), First: r.FirstAt.UnixNano(), Attempt: int64(r.Attempt),
-		Headers: codec.EncodeHeaders(r.Headers), Payload: r.Payload,
+		Headers: codec.EncodeSeriesHeaders(codec.Series{Rule: r.Repeat, Start: r.Start}, r.Headers), Payload: r.Payload,
 	}
 }
 
 func (r Row) record(queue string) (backend.Record, error) {
-	headers, err := codec.DecodeHeaders(r.Headers)
+	series, headers, err := codec.DecodeSeriesHeaders(r.Headers)
 	return backend.Record{
 		Queue: queue, ID: string(r.ID), Payload: r.Payload, Headers: headers,
 		At: time.Unix(0, r.Due), FirstAt: time.Unix(0, r.First), Attempt: int(r.Attempt),
+		Repeat: series.Rule, Start: series.Start,
 	}, err
 }
 
