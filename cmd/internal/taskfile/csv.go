@@ -77,8 +77,8 @@ func csvFields(columns []column, cells []string) (f fields, err error) {
 		}
 	}
 	// A row that stops before its time would run at once.
-	isTime := func(c column) bool { return c.name == "at" || c.name == "delay" }
-	if f.values["at"]+f.values["delay"] == "" && slices.ContainsFunc(columns[min(len(cells), len(columns)):], isTime) {
+	isTime := func(c column) bool { return c.name == "at" || c.name == "delay" || c.name == "repeat" }
+	if f.values["at"]+f.values["delay"]+f.values["repeat"] == "" && slices.ContainsFunc(columns[min(len(cells), len(columns)):], isTime) {
 		return f, fmt.Errorf("it has %d cells, and the heading has %d", len(cells), len(columns))
 	}
 	if id := f.values["id"]; scientific.MatchString(id) {

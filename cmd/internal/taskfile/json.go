@@ -20,7 +20,7 @@ import (
 // another file a "key" may be meant for the ID.
 var (
 	listedStates = []string{"pending", "running", "undecodable", "dead", "revived", "discarded"}
-	listingKeys  = []string{"state", "attempt", "key", "died_at", "reason"}
+	listingKeys  = []string{"state", "attempt", "key", "died_at", "reason", "last_error"}
 )
 
 // readJSON returns the line at which it stopped.
@@ -78,11 +78,18 @@ func jsonFields(line []byte, ignored nameSet) (f fields, err error) {
 }
 
 func dropListingKeys(object map[string]json.RawMessage) error {
+	_, repeats := object["repeat"]
+	if repeats {
+		delete(object, "next") // a dry run has it too, and no state
+	}
 	if state, ok := object["state"]; !ok || !slices.Contains(listedStates, jsonText(state)) {
 		return nil
 	}
 	if _, ok := object["undecodable"]; ok {
 		return errors.New("it lists a task that could not be decoded, so its payload is not the one that was scheduled")
+	}
+	if _, died := object["died_at"]; died && repeats {
+		return errors.New(`it lists a dead occurrence, which would take the place of its series; use "tarry dead revive"`)
 	}
 	for _, key := range listingKeys {
 		delete(object, key)

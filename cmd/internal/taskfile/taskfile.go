@@ -23,14 +23,14 @@ import (
 	"github.com/tarry-go/tarry/internal/textfile"
 )
 
-var fieldNames = []string{"id", "queue", "at", "delay", "payload", "headers", "if_exists", "id_base64", "payload_base64", "headers_base64"}
+var fieldNames = []string{"id", "queue", "at", "delay", "repeat", "payload", "headers", "if_exists", "id_base64", "payload_base64", "headers_base64"}
 
 var errEncoding = errors.New("it is not UTF-8; save the file as that")
 
 // Options fill in what a file leaves out.
 type Options struct {
 	Queue string
-	Zone  *time.Location // for times that have none; nil refuses them
+	Zone  *time.Location // for times and rules that have none; nil refuses such times
 
 	// Ignore names columns and keys to pass over, whether tarry knows them or not.
 	Ignore []string
@@ -107,14 +107,22 @@ func (f fields) task(opts Options) (t tarry.Task, err error) {
 	if err := cmp.Or(idErr, payloadErr, atErr, delayErr, existsErr); err != nil {
 		return t, err
 	}
+	if text := get("repeat"); text != "" {
+		if t.Repeat, err = ParseRepeat(strings.Clone(text), opts.Zone); err != nil {
+			return t, fmt.Errorf("repeat: %w", err)
+		}
+	}
 	if get("at") != "" && get("delay") != "" {
 		return t, errors.New("it has both at and delay, and may have only one")
 	}
 	return t, Check(t)
 }
 
-// Check refuses a task that no backend would take.
+// Check refuses a task that no backend would take, and a series with no ID.
 func Check(t tarry.Task) error {
+	if t.Repeat != "" && t.ID == "" {
+		return fmt.Errorf("%w id: a series needs one, or each run of this command would start another", tarry.ErrInvalid)
+	}
 	if err := names.Check(t.Queue); err != nil {
 		return fmt.Errorf("%w queue: %w", tarry.ErrInvalid, err)
 	}

@@ -68,6 +68,12 @@ func TestAmbiguousFilesNameTheLineAndTheCause(t *testing.T) {
 		`{"at":9999999999999}`:                  "limit of 10 years",
 		`{"at":"2027-01-31 10:00+99:99"}`:       "offset",
 		`{"delay":"106751d23h47m17s"}`:          "is not a duration",
+		"id,repeat\na,@daily\nb,0 2 * 13 *":     "line 3: repeat: the month, \"13\"",
+		"id,repeat\na,0 0 30 2 *":               "line 2: repeat: it does not fire",
+		"id,repeat\na,0 9,17 * * *":             "put quotes around",
+		"id,repeat\n,@daily":                    "line 2: id: a series needs one",
+		"id,payload,repeat\na,b":                "line 2: it has 2 cells",
+		`{"id":1,"next":[]}`:                    "unknown key \"next\"",
 		`{"queue":"no spaces"}`:                 "line 1: queue",
 		"id\n" + strings.Repeat("i", 256):       "line 2: ID: 256 bytes",
 	} {
@@ -106,6 +112,24 @@ func TestZoneSpellings(t *testing.T) {
 	}
 }
 
+func TestARuleTakesTheZoneOnlyIfItNeedsOne(t *testing.T) {
+	for _, c := range []struct{ rule, zone, want string }{
+		{" 0  2 * * * ", "Asia/Tokyo", "CRON_TZ=Asia/Tokyo 0 2 * * *"},
+		{"@every 1mo", "Asia/Tokyo", "CRON_TZ=Asia/Tokyo @every 1mo"},
+		{"@daily", "utc", "@daily"},
+		{"@every 90s", "+01:00", "@every 90s"},
+		{"TZ=UTC @daily", "Local", "TZ=UTC @daily"},
+		{"@daily", "Local", ""},
+		{"@daily", "UTC-5", ""},
+	} {
+		zone, err := ParseZone(c.zone)
+		tarrytest.Must(t, err)
+		if got, err := ParseRepeat(c.rule, zone); got != c.want || (err == nil) != (c.want != "") {
+			t.Errorf("%q in %s: got %q, %v; want %q", c.rule, c.zone, got, err, c.want)
+		}
+	}
+}
+
 func TestTimeSpellings(t *testing.T) {
 	berlin, err := time.LoadLocation("Europe/Berlin")
 	tarrytest.Must(t, err)
@@ -126,7 +150,7 @@ func TestTimeSpellings(t *testing.T) {
 
 // Whatever is read must be a task that Schedule takes.
 func FuzzRead(f *testing.F) {
-	for _, seed := range []string{cleanCSV, cleanJSON, "\xff\xfei\x00d\x00", "id_base64,headers\nAA==,{}", "at\n0001-01-01Z"} {
+	for _, seed := range []string{cleanCSV, cleanJSON, "\xff\xfei\x00d\x00", "id_base64,headers\nAA==,{}", "at\n0001-01-01Z", "id,repeat\na,TZ=Asia/Tokyo 0 2 * * *"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, file string) {

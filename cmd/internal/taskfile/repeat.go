@@ -1,0 +1,46 @@
+package taskfile
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tarry-go/tarry/internal/repeat"
+)
+
+// ParseRepeat checks a series' rule. zone, which may be nil, is written into one that
+// reads the clock and has no zone of its own.
+func ParseRepeat(text string, zone *time.Location) (string, error) {
+	text = repeat.Normalize(text)
+	rule, err := repeat.Parse(text)
+	if err == nil {
+		_, err = repeat.First(rule, time.Now())
+	}
+	if err != nil {
+		return "", err
+	}
+	isInterval := strings.HasPrefix(text, "@every") && !strings.HasSuffix(text, "mo")
+	if _, named := ruleZoneName(text); named || isInterval || zone == nil || zone == time.UTC {
+		return text, nil
+	}
+	if zone == time.Local || zoneOffset.MatchString(zone.String()) {
+		return "", errors.New("a rule needs a zone's name, which --zone does not give; begin it with one, such as CRON_TZ=Europe/Berlin")
+	}
+	return ParseRepeat(fmt.Sprintf("CRON_TZ=%v %s", zone, text), nil)
+}
+
+// RuleZone returns the zone that a rule names, or nil.
+func RuleZone(rule string) *time.Location {
+	name, named := ruleZoneName(rule)
+	if !named {
+		return nil
+	}
+	zone, _ := time.LoadLocation(name) // repeat.Parse reports one that is unknown
+	return zone
+}
+
+func ruleZoneName(rule string) (name string, named bool) {
+	first, _, _ := strings.Cut(rule, " ")
+	return strings.CutPrefix(strings.TrimPrefix(first, "CRON_"), "TZ=")
+}
