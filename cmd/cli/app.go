@@ -75,6 +75,14 @@ func noArguments(_ *cobra.Command, args []string) error {
 	return nil
 }
 
+// queueInFlag is noArguments for a command that acts on a whole queue.
+func queueInFlag(_ *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return errors.New("the command takes no arguments; a queue goes in --queue, and a backend in --url")
+	}
+	return nil
+}
+
 // A durationFlag also reads days.
 type durationFlag tarry.Duration
 

@@ -11,7 +11,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
-	_ "time/tzdata" // for --zone, on a machine that has none
+	_ "time/tzdata" // for --zone and the rules of series, on a machine that has none
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +43,8 @@ func Main() {
 }
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) (exitCode int) {
-	understood := false
+	var understood, version bool
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
 	root := &cobra.Command{
 		Use:     "tarry",
 		Long:    overview,
@@ -58,7 +59,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 			}
 			return errors.New("unknown command")
 		},
-		RunE:                       func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if version {
+				return a.printVersion()
+			}
+			return cmd.Help()
+		},
 		SuggestionsMinimumDistance: 2,
 		SilenceErrors:              true,
 		SilenceUsage:               true,
@@ -68,9 +74,12 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		understood = err == nil
 		return err
 	}
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root.Flags().BoolVar(&version, "version", false, "print the version")
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print JSON, one value on each line")
-	for _, cmd := range []*cobra.Command{a.scheduleCommand(), a.cancelCommand(), a.workCommand(), a.lsCommand(), a.statsCommand(), a.deadCommand(), a.doctorCommand()} {
+	for _, cmd := range []*cobra.Command{
+		a.scheduleCommand(), a.cancelCommand(), a.workCommand(), a.lsCommand(), a.statsCommand(), a.deadCommand(), a.doctorCommand(),
+		a.pauseCommand(), a.resumeCommand(), a.runNowCommand(), a.purgeCommand(),
+	} {
 		a.addBackendFlags(cmd)
 		a.addQueueFlag(cmd)
 		root.AddCommand(cmd)

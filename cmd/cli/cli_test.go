@@ -98,6 +98,12 @@ func TestBadUsage(t *testing.T) {
 		{"schedule", "--in", "1s", "--file", "tasks.csv"},
 		{"work", "-u", "memory://", "--", "no-such-program"},
 		{"dead", "revive", "-u", "memory://"},
+		{"work", "-u", "memory://", "--rate", "0/s", "--", "true"},
+		{"work", "-u", "memory://", "--rate", "10", "--", "true"},
+		{"purge", "-u", "memory://", "--yes", "close"},
+		{"pause", "redis://u:hunter2@localhost"},
+		{"run-now", "-u", "memory://"},
+		{"ls", "-u", "memory://", "--running", "order-42"},
 		{"bench", "--workloads", "nosuch", "memory://"},
 	} {
 		got := tarryCommand(t.Context(), args...)

@@ -57,9 +57,15 @@ func (t target) open(ctx context.Context, config backend.Config) (backend.Backen
 
 // openExisting creates nothing. Closing the scheduler closes the backend.
 func (a *app) openExisting(ctx context.Context, t target) (backend.Backend, tarry.Scheduler, error) {
-	b, err := t.open(ctx, backend.Config{Logger: a.logger(), NoCreate: true})
+	b, s, err := a.openScheduler(ctx, t, backend.Config{NoCreate: true})
+	return b, s, asMissing("database", err)
+}
+
+func (a *app) openScheduler(ctx context.Context, t target, config backend.Config) (backend.Backend, tarry.Scheduler, error) {
+	config.Logger = a.logger()
+	b, err := t.open(ctx, config)
 	if err != nil {
-		return nil, nil, asMissing("database", err)
+		return nil, nil, err
 	}
 	s, err := tarry.New(b, tarry.Logger(a.logger()))
 	if err != nil {
@@ -118,27 +124,33 @@ func (a *app) useExisting(ctx context.Context, able func(backend.Backend) bool, 
 	return errors.Join(err, s.Close())
 }
 
+// useCreating is useExisting for a command that creates what it needs.
+func (a *app) useCreating(ctx context.Context, f func(backend.Backend, tarry.Scheduler) error) error {
+	t, err := a.target(ctx)
+	if err != nil {
+		return err
+	}
+	b, s, err := a.openScheduler(ctx, t, backend.Config{})
+	if err != nil {
+		return err
+	}
+	return errors.Join(f(b, s), s.Close())
+}
+
+func can[Interface any](b backend.Backend) bool {
+	_, ok := backend.Optional[Interface](b)
+	return ok
+}
+
 func canCancel(b backend.Backend) bool { return b.Info().Capabilities.Cancel }
 
-func canInspect(b backend.Backend) bool {
-	_, ok := backend.Optional[backend.Inspector](b)
-	return ok
-}
+func canInspect(b backend.Backend) bool { return can[backend.Inspector](b) }
 
-func canList(b backend.Backend) bool {
-	_, ok := backend.Optional[backend.Lister](b)
-	return ok
-}
+func canList(b backend.Backend) bool { return can[backend.Lister](b) }
 
-func canCount(b backend.Backend) bool {
-	_, ok := backend.Optional[backend.Counter](b)
-	return ok || canInspect(b)
-}
+func canCount(b backend.Backend) bool { return can[backend.Counter](b) || canInspect(b) }
 
-func keepsDead(b backend.Backend) bool {
-	_, ok := backend.Optional[backend.DeadKeeper](b)
-	return ok
-}
+func keepsDead(b backend.Backend) bool { return can[backend.DeadKeeper](b) }
 
 // find returns a *missingError for the namespace, or else for the queue, where
 // the backend can tell that it has never been used.

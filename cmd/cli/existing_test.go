@@ -11,7 +11,7 @@ import (
 var (
 	deadCommands = []string{"dead", "dead revive --all", "dead discard order-42"}
 	// lookingCommands are those that must create nothing, but for doctor.
-	lookingCommands = append([]string{"cancel order-42", "stats", "ls", "ls order-42"}, deadCommands...)
+	lookingCommands = append([]string{"cancel order-42", "stats", "ls", "ls order-42", "run-now order-42", "purge --yes", "pause", "resume"}, deadCommands...)
 )
 
 // expectMissing runs each command, so the last finds whatever the others have created.

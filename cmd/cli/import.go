@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,7 +37,7 @@ func (a *app) scheduleFile(ctx context.Context, s tarry.Scheduler, path string, 
 	im := &importer{app: a, scheduler: s, seen: map[[2]string]bool{}, reported: time.Now()}
 	if file, err := os.Stat(path); err == nil && file.Mode().IsRegular() && path != "-" {
 		total := 0
-		if err := a.readFile(path, opts, func(tarry.Task) error { total++; return ctx.Err() }); err != nil {
+		if err := a.readFile(path, opts, func(t tarry.Task) error { total++; return cmp.Or(im.check(t), ctx.Err()) }); err != nil {
 			return fmt.Errorf("%w\nnothing was scheduled", err)
 		}
 		im.ofTotal = fmt.Sprint(" of ", total)
@@ -68,6 +69,14 @@ type importer struct {
 		Scheduled int `json:"scheduled"`
 		Kept      int `json:"kept"`
 	}
+}
+
+// check finds a series that the backend would refuse only when its batch came.
+func (im *importer) check(t tarry.Task) error {
+	if t.Repeat != "" && !im.scheduler.Capabilities().Replace {
+		return fmt.Errorf("%w: the backend cannot keep a series, such as %q; on RabbitMQ and RocketMQ, add journal=true", tarry.ErrUnsupported, t.ID)
+	}
+	return nil
 }
 
 // add ends a batch where an ID comes again, so that the later line wins.

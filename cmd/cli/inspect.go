@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 )
 
 // pageSize keeps a page of the largest payloads to 16 MiB.
@@ -56,31 +58,74 @@ func (a *app) endLookups(ctx context.Context, s tarry.Scheduler, l *listing, err
 
 func (a *app) lsCommand() *cobra.Command {
 	var limit uint
+	var running bool
 	cmd := &cobra.Command{
 		Use:     "ls [ID...]",
-		Short:   "List pending tasks, soonest first, or show some by ID",
-		Example: "  tarry ls -q close\n  tarry ls -q close --json order-42",
-		RunE: a.withExisting(canList, func(ctx context.Context, s tarry.Scheduler, ids []string) error {
-			tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD")
-			show := func(t tarry.StoredTask) error {
-				view := storedView(t)
-				return addRow(tasks, view, t.ID, view.State, stamp(t.At), time.Until(t.At).Round(time.Second).String(), strconv.Itoa(t.Attempt), excerpt(string(t.Payload)))
+		Short:   "List pending or running tasks, or show some by ID",
+		Long:    "List pending tasks, soonest first, or running ones.\n\nA task that is named is shown with its whole last error, and a series with its next times.",
+		Example: "  tarry ls -q close\n  tarry ls -q close --running\n  tarry ls -q close --json order-42",
+		Args: func(_ *cobra.Command, ids []string) error {
+			if running && len(ids) > 0 {
+				return errors.New("name some tasks, or give --running, but not both")
 			}
-			if len(ids) == 0 {
-				more, err := eachListed(int(limit), func(p tarry.Page) ([]tarry.StoredTask, string, error) { return tarry.List(ctx, s, a.queue, p) }, show)
-				return a.endListing(ctx, s, tasks, "pending tasks", more, err)
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, ids []string) error {
+			ctx := cmd.Context()
+			able, list, what := canList, tarry.List, "pending tasks"
+			if running {
+				able, list, what = can[backend.RunningLister], tarry.ListRunning, "running tasks"
 			}
-			var errs []error
-			for _, id := range ids {
-				if t, err := tarry.Get(ctx, s, a.queue, id); err != nil {
-					errs = append(errs, fmt.Errorf("%w: %q", err, id))
-				} else {
-					errs = append(errs, show(t))
+			return a.useExisting(ctx, able, a.queueName(), func(b backend.Backend, s tarry.Scheduler) error {
+				tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD", "REPEAT", "LAST ERROR")
+				if len(ids) > 0 {
+					return a.showTasks(ctx, b, s, tasks, ids)
 				}
-			}
-			return a.endLookups(ctx, s, tasks, errs)
-		}),
+				more, err := eachListed(int(limit),
+					func(p tarry.Page) ([]tarry.StoredTask, string, error) { return list(ctx, s, a.queue, p) },
+					func(t tarry.StoredTask) error { return addTask(tasks, t, nil) })
+				return a.endListing(ctx, s, tasks, what, more, err)
+			})
+		},
 	}
 	cmd.Flags().UintVarP(&limit, "limit", "n", 100, "the most to list, or 0 for all")
+	cmd.Flags().BoolVar(&running, "running", false, "list the running tasks, on a store")
 	return cmd
+}
+
+func addTask(tasks *listing, t tarry.StoredTask, next []time.Time) error {
+	view := storedView(t)
+	view.Next = next
+	return addRow(tasks, view, t.ID, view.State, stamp(t.At), time.Until(t.At).Round(time.Second).String(), strconv.Itoa(t.Attempt),
+		excerpt(string(t.Payload)), t.Repeat, excerpt(t.LastError))
+}
+
+// showTasks prints beneath the table what its cells have no room for.
+func (a *app) showTasks(ctx context.Context, b backend.Backend, s tarry.Scheduler, tasks *listing, ids []string) error {
+	var errs []error
+	var details strings.Builder
+	for _, id := range ids {
+		var next []time.Time
+		t, err := tarry.Get(ctx, s, a.queue, id)
+		if err == nil && t.Repeat != "" {
+			next, err = storedTimes(ctx, b, t.Task)
+		}
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%w: %q", err, id))
+			continue
+		}
+		errs = append(errs, addTask(tasks, t, next))
+		if excerpt(t.LastError) != escape(t.LastError) {
+			fmt.Fprintf(&details, "\nThe last error of %s:\n  %s\n", escape(id), escape(t.LastError))
+		}
+		if len(next) > 0 {
+			fmt.Fprintf(&details, "\nThe next times of %s:\n", escape(id))
+			printTimes(&details, t.Repeat, next)
+		}
+	}
+	err := a.endLookups(ctx, s, tasks, errs)
+	if !a.json {
+		fmt.Fprint(a.stdout, details.String())
+	}
+	return err
 }

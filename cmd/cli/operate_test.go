@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,10 +30,11 @@ func expect(t *testing.T, code int, want string, args ...string) result {
 }
 
 // workUntil runs a shell script as the worker's command, and then stops the worker.
-func workUntil(t *testing.T, script string, done func() bool) result {
+func workUntil(t *testing.T, script string, done func() bool, flags ...string) result {
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan result)
-	go func() { ended <- tarryCommand(ctx, "work", "--concurrency", "1", "--", "sh", "-c", script) }()
+	args := slices.Concat([]string{"work", "--concurrency", "1"}, flags, []string{"--", "sh", "-c", script})
+	go func() { ended <- tarryCommand(ctx, args...) }()
 	tarrytest.Eventually(t, "the worker", done)
 	stop()
 	return <-ended

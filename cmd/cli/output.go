@@ -91,4 +91,6 @@ func addRow[T any](l *listing, value T, cells ...string) error {
 
 func (l *listing) flush() error { return l.table.Flush() }
 
-func stamp(t time.Time) string { return t.Local().Format("2006-01-02T15:04:05.000Z07:00") }
+const stampLayout = "2006-01-02T15:04:05.000Z07:00"
+
+func stamp(t time.Time) string { return t.Local().Format(stampLayout) }

@@ -11,23 +11,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/cmd/internal/taskfile"
 	"github.com/tarry-go/tarry/internal/limits"
 )
 
 const scheduleHelp = `Schedule one task from flags, or many from a file.
 
+--repeat makes a series, which needs an ID. Its rule is cron's, in UTC unless it or
+--zone names a zone, or else @daily, "@every 90s" and the like. The same ID and rule
+again change only its payload and headers. "tarry cancel" ends it.
+
 A file is JSON Lines, or CSV with a heading. Its fields are id, queue, at, delay,
-payload, headers, if_exists, id_base64, payload_base64 and headers_base64; in CSV,
-header.NAME too. What "ls --json", "dead --json" and --dry-run print is such a file.
-It is checked whole before any task is stored. A pipe cannot be, so there the tasks
-before a bad line are stored.`
+repeat, payload, headers, if_exists, id_base64, payload_base64 and headers_base64;
+in CSV, header.NAME too. What "ls --json", "dead --json" and --dry-run print is such
+a file. It is checked whole before any task is stored. A pipe cannot be, so there the
+tasks before a bad line are stored.`
 
 type scheduleFlags struct {
-	id, at, payload, ifExists, file, zone string
-	in                                    durationFlag
-	headers, ignore                       []string
-	dryRun                                bool
+	id, at, repeat, payload, ifExists, file, zone string
+	in                                            durationFlag
+	headers, ignore                               []string
+	dryRun                                        bool
 }
 
 func (a *app) scheduleCommand() *cobra.Command {
@@ -38,44 +43,45 @@ func (a *app) scheduleCommand() *cobra.Command {
 		Long:  scheduleHelp,
 		Example: `  tarry schedule -q close --id order-42 --in 30m --payload '{"order":42}'
   tarry schedule --at "2027-01-31 09:00" --zone Europe/Berlin --payload - < body.json
+  tarry schedule -q report --id nightly --repeat "CRON_TZ=Europe/Berlin 0 2 * * *"
   tarry schedule --file orders.csv --ignore remarks
   tarry ls --json -n 0 | tarry schedule --url redis://localhost --file -`,
 		Args: noArguments,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
 			opts, err := f.options(a.queue)
 			if err != nil {
 				return err
 			}
-			schedule := func(ctx context.Context, s tarry.Scheduler, _ []string) error {
-				return a.scheduleFile(ctx, s, f.file, opts)
+			switch {
+			case f.file != "" && f.dryRun:
+				return a.readFile(f.file, opts, func(t tarry.Task) error { return writeJSON(a.stdout, plannedView(t)) })
+			case f.file != "":
+				return a.useCreating(ctx, func(_ backend.Backend, s tarry.Scheduler) error { return a.scheduleFile(ctx, s, f.file, opts) })
 			}
-			if f.file == "" {
-				task, err := f.task(a.stdin, opts)
-				if err != nil {
-					return err
-				} else if f.dryRun {
-					return writeJSON(a.stdout, viewOf(task))
-				}
-				schedule = func(ctx context.Context, s tarry.Scheduler, _ []string) error { return a.scheduleOne(ctx, s, task) }
+			task, err := f.task(a.stdin, opts)
+			if err != nil {
+				return err
 			} else if f.dryRun {
-				return a.readFile(f.file, opts, func(t tarry.Task) error { return writeJSON(a.stdout, viewOf(t)) })
+				return writeJSON(a.stdout, plannedView(task))
 			}
-			return a.withScheduler(schedule)(cmd, args)
+			return a.useCreating(ctx, func(b backend.Backend, s tarry.Scheduler) error { return a.scheduleOne(ctx, b, s, task) })
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.id, "id", "", "the task's `ID` (default: a new one)")
 	flags.Var(&f.in, "in", "its delay, such as 30m or 2d")
 	flags.StringVar(&f.at, "at", "", "its due `TIME`")
+	flags.StringVar(&f.repeat, "repeat", "", "the `RULE` by which it repeats, such as \"0 2 * * *\" or \"@every 90s\"")
 	flags.StringVarP(&f.payload, "payload", "p", "", "its payload, or - for standard input")
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "one of its headers, as `NAME=VALUE`")
 	flags.StringVar(&f.ifExists, "if-exists", "", "replace or keep a pending task with its ID")
 	flags.StringVarP(&f.file, "file", "f", "", "a `FILE` of tasks, or - for standard input")
-	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times that have none, such as UTC, Local, Europe/Berlin or +01:00")
+	flags.StringVar(&f.zone, "zone", "", "the `ZONE` of times and rules that have none, such as UTC, Local, Europe/Berlin or +01:00")
 	flags.StringSliceVar(&f.ignore, "ignore", nil, "the `NAME`s of columns or keys in the file to pass over")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the tasks as JSON, and store nothing")
 	cmd.MarkFlagsMutuallyExclusive("at", "in")
-	for _, name := range []string{"id", "in", "at", "payload", "header", "if-exists"} {
+	for _, name := range []string{"id", "in", "at", "repeat", "payload", "header", "if-exists"} {
 		cmd.MarkFlagsMutuallyExclusive("file", name)
 	}
 	return cmd
@@ -98,6 +104,11 @@ func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Tas
 			return t, usageError("--at: %v", err)
 		}
 	}
+	if f.repeat != "" {
+		if t.Repeat, err = taskfile.ParseRepeat(f.repeat, opts.Zone); err != nil {
+			return t, usageError("--repeat: %v", err)
+		}
+	}
 	if t.IfExists, err = taskfile.ParseIfExists(f.ifExists); err != nil {
 		return t, usageError("flag: %v", err)
 	}
@@ -116,14 +127,35 @@ func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Tas
 	return t, taskfile.Check(t)
 }
 
-func (a *app) scheduleOne(ctx context.Context, s tarry.Scheduler, task tarry.Task) error {
+func (a *app) scheduleOne(ctx context.Context, b backend.Backend, s tarry.Scheduler, task tarry.Task) error {
 	task, err := s.Schedule(ctx, task)
 	if err != nil {
 		return err
 	}
-	if a.json {
-		return writeJSON(a.stdout, viewOf(task))
+	var times []time.Time
+	if task.Repeat != "" {
+		times = a.declaredTimes(ctx, b, task)
+		task.At = times[0]
 	}
-	_, err = fmt.Fprintf(a.stdout, "%s is due at %s\n", escape(task.ID), stamp(task.At))
+	if a.json {
+		view := viewOf(task)
+		view.Next = times
+		return writeJSON(a.stdout, view)
+	}
+	_, err = fmt.Fprintf(a.stdout, "%s is due at %s\n", escape(task.ID), stampFor(task.Repeat, task.At))
+	if len(times) > 1 {
+		fmt.Fprintf(a.stdout, "and then, by the rule %s, at\n", escape(task.Repeat))
+		printTimes(a.stdout, task.Repeat, times[1:])
+	}
 	return err
+}
+
+// declaredTimes are those of a series that has just been scheduled. If it was live, they
+// are not what Schedule has returned.
+func (a *app) declaredTimes(ctx context.Context, b backend.Backend, task tarry.Task) []time.Time {
+	if times, err := storedTimes(ctx, b, task); err == nil && len(times) > 0 {
+		return times
+	}
+	fmt.Fprintln(a.stderr, "Note: these are the times of a new series. One that was live with this rule keeps its own.")
+	return plannedTimes(task)
 }

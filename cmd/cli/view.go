@@ -16,6 +16,7 @@ type taskView struct {
 	IDBase64      []byte            `json:"id_base64,omitempty"`
 	At            time.Time         `json:"at,omitzero"`
 	Delay         tarry.Duration    `json:"delay,omitzero"`
+	Repeat        string            `json:"repeat,omitempty"`
 	Payload       string            `json:"payload,omitempty"`
 	PayloadBase64 []byte            `json:"payload_base64,omitempty"`
 	Headers       map[string]string `json:"headers,omitempty"`
@@ -23,19 +24,21 @@ type taskView struct {
 	IfExists      string            `json:"if_exists,omitempty"`
 
 	// The taskfile package knows these, in order to pass over them.
-	State       string    `json:"state,omitempty"`
-	Undecodable bool      `json:"undecodable,omitempty"`
-	Attempt     int       `json:"attempt,omitempty"`
-	Key         string    `json:"key,omitempty"`
-	DiedAt      time.Time `json:"died_at,omitzero"`
-	Reason      string    `json:"reason,omitempty"`
+	State       string      `json:"state,omitempty"`
+	Undecodable bool        `json:"undecodable,omitempty"`
+	Attempt     int         `json:"attempt,omitempty"`
+	Key         string      `json:"key,omitempty"`
+	DiedAt      time.Time   `json:"died_at,omitzero"`
+	Reason      string      `json:"reason,omitempty"`
+	LastError   string      `json:"last_error,omitempty"`
+	Next        []time.Time `json:"next,omitempty"`
 }
 
 var ifExistsNames = map[tarry.IfExists]string{tarry.Replace: "replace", tarry.Keep: "keep"}
 
 func viewOf(t tarry.Task) taskView {
 	v := taskView{
-		Queue: t.Queue, ID: t.ID, At: t.At.UTC(), Delay: tarry.Duration(t.Delay), Payload: string(t.Payload),
+		Queue: t.Queue, ID: t.ID, At: t.At.UTC(), Delay: tarry.Duration(t.Delay), Repeat: t.Repeat, Payload: string(t.Payload),
 		Headers: map[string]string{}, HeadersBase64: map[string][]byte{}, IfExists: ifExistsNames[t.IfExists],
 	}
 	if !utf8.ValidString(t.ID) {
@@ -54,9 +57,15 @@ func viewOf(t tarry.Task) taskView {
 	return v
 }
 
+func plannedView(t tarry.Task) taskView {
+	v := viewOf(t)
+	v.Next = plannedTimes(t)
+	return v
+}
+
 func storedView(t tarry.StoredTask) taskView {
 	v := viewOf(t.Task)
-	v.State, v.Undecodable, v.Attempt = "pending", t.Err != nil, t.Attempt
+	v.State, v.Undecodable, v.Attempt, v.LastError = "pending", t.Err != nil, t.Attempt, t.LastError
 	switch {
 	case v.Undecodable:
 		v.State = "undecodable"

@@ -25,7 +25,8 @@ const workHelp = `Run a command for each task as it falls due. No shell is invol
 
 The payload is the command's standard input. Its environment has TARRY_TASK_ID,
 TARRY_TASK_QUEUE, TARRY_TASK_ATTEMPT, TARRY_TASK_AT, TARRY_TASK_FIRST_AT and, as
-JSON, TARRY_TASK_HEADERS.
+JSON, TARRY_TASK_HEADERS. In a series TARRY_TASK_REPEAT is the rule, and
+TARRY_TASK_FIRST_AT is when this occurrence was due, on every attempt.
 
 Exit status 0 finishes the task, 65 makes it dead, and any other has it retried.
 SIGTERM or Ctrl-C stops the worker once its commands have ended.`
@@ -33,6 +34,7 @@ SIGTERM or Ctrl-C stops the worker once its commands have ended.`
 func (a *app) workCommand() *cobra.Command {
 	var concurrency, attempts int
 	var timeout, grace durationFlag
+	var rate rateFlag
 	cmd := &cobra.Command{
 		Use:     "work [flags] -- COMMAND [ARGUMENT...]",
 		Short:   "Run a command for each task as it falls due",
@@ -52,11 +54,13 @@ func (a *app) workCommand() *cobra.Command {
 	flags.IntVar(&attempts, "max-attempts", 0, "attempts before a task is dead (default 20)")
 	flags.Var(&timeout, "timeout", "how long a command may run (default 10m)")
 	flags.Var(&grace, "grace", "how long commands may go on after SIGTERM (default 25s)")
+	flags.Var(&rate, "rate", "the most starts in a period, over all workers that set it, such as 10/s or 100/5m")
 	cmd.RunE = a.withScheduler(func(ctx context.Context, s tarry.Scheduler, args []string) error {
 		var opts []tarry.RunOption
 		for name, opt := range map[string]tarry.RunOption{
 			"concurrency": tarry.Concurrency(concurrency), "max-attempts": tarry.MaxAttempts(attempts),
 			"timeout": tarry.Timeout(time.Duration(timeout)), "grace": tarry.Grace(time.Duration(grace)),
+			"rate": tarry.RateLimit(rate.starts, rate.per),
 		} {
 			if flags.Changed(name) {
 				opts = append(opts, opt)
@@ -79,7 +83,7 @@ func (a *app) execute(ctx context.Context, args []string, d tarry.Delivery) erro
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env = append(os.Environ(),
 		"TARRY_TASK_ID="+d.ID, "TARRY_TASK_QUEUE="+d.Queue, "TARRY_TASK_ATTEMPT="+strconv.Itoa(d.Attempt), "TARRY_TASK_HEADERS="+string(headers),
-		"TARRY_TASK_AT="+d.At.UTC().Format(time.RFC3339Nano), "TARRY_TASK_FIRST_AT="+d.FirstAt.UTC().Format(time.RFC3339Nano))
+		"TARRY_TASK_AT="+d.At.UTC().Format(time.RFC3339Nano), "TARRY_TASK_FIRST_AT="+d.FirstAt.UTC().Format(time.RFC3339Nano), "TARRY_TASK_REPEAT="+d.Repeat)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(d.Payload), a.stdout, io.MultiWriter(a.stderr, &complaint)
 	cmd.WaitDelay = 500 * time.Millisecond
 	isolate(cmd)

@@ -1,0 +1,48 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
+)
+
+const runNowHelp = `Make pending tasks due now, and change nothing else. A worker must run them.
+
+In a series this brings the next occurrence forward, and the rule decides those
+that follow. Kafka cannot tell that a task is running, and runs it again.`
+
+func (a *app) runNowCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "run-now ID...",
+		Short:   "Make pending tasks due now",
+		Long:    runNowHelp,
+		Example: "  tarry run-now -q close order-42",
+		Args:    cobra.MinimumNArgs(1),
+		RunE: a.withExisting(can[backend.Rescheduler], func(ctx context.Context, s tarry.Scheduler, ids []string) error {
+			var errs []error
+			results := a.newListing("ID", "RESULT")
+			for _, id := range ids {
+				view := viewOf(tarry.Task{Queue: a.queueName(), ID: id, At: time.Now()})
+				view.State = "due"
+				if err := tarry.Reschedule(ctx, s, a.queue, id, view.At); err != nil {
+					errs = append(errs, fmt.Errorf("%w: %q", err, id))
+				} else {
+					errs = append(errs, addRow(results, view, id, view.State))
+				}
+			}
+			err := a.endLookups(ctx, s, results, errs)
+			if results.rows == 0 {
+				return err
+			}
+			if paused := a.pausedIfKnown(ctx, s, a.queueName()); paused != nil && *paused {
+				fmt.Fprintf(a.stderr, "Note: the queue %s is paused, so nothing starts until it is resumed.\n", a.queueName())
+			}
+			return err
+		}),
+	}
+}
