@@ -1,14 +1,15 @@
-// Orders is a small shop that closes unpaid orders on time. It needs no set-up:
+// Orders is a small shop that reminds customers to pay, closes unpaid orders on
+// time, and writes a nightly report. It needs no set-up:
 //
 //	go run ./examples/orders
 //
-// With -url, the same code runs on any backend. RabbitMQ and RocketMQ cancel and
-// replace only with their journal:
+// With -url, the same code runs on any backend. RabbitMQ and RocketMQ cancel,
+// replace and repeat only with their journal:
 //
 //	go run ./examples/orders -url 'amqp://localhost?journal=true'
 //
-// That costs each call one more write. Without it the shop is still right, but
-// the tasks of paid and extended orders run, and find nothing to do.
+// That costs each call one more write. Without it the shop is still right, but it
+// has no report, and the tasks of paid and extended orders run and find nothing to do.
 package main
 
 import (
@@ -32,6 +33,7 @@ import (
 const (
 	orders        = 12
 	paymentWindow = 4 * time.Second // a real shop would allow 30 minutes
+	reportRule    = "*/2 * * * * *" // and would report at "CRON_TZ=Europe/Berlin 0 2 * * *"
 )
 
 func main() {
@@ -69,11 +71,23 @@ func run(ctx context.Context, backendURL string, out io.Writer) error {
 	}
 	defer shop.db.Close()
 
+	// Every replica can declare the series as it starts, and there is still only one.
+	_, err = scheduler.Schedule(ctx, tarry.Task{Queue: reportQueue, ID: reportID, Repeat: reportRule})
+	if errors.Is(err, tarry.ErrUnsupported) {
+		fmt.Fprintln(out, "There will be no nightly report:", err)
+	} else if err != nil {
+		return err
+	}
+
 	d := &day{shop: shop, start: time.Now(), log: log.New(out, "", 0)}
 	ctx, closeShop := context.WithCancel(ctx)
 	worker := make(chan error)
 	go func() {
-		err := scheduler.Run(ctx, closeQueue, d.handle)
+		err := tarry.RunAll(ctx, scheduler,
+			tarry.Handle(remindQueue, d.remind),
+			tarry.Handle(closeQueue, d.closeOrder),
+			tarry.Handle(reportQueue, d.report),
+		)
 		closeShop()
 		worker <- err
 	}()
@@ -93,7 +107,23 @@ func (d *day) tell(id, what string) {
 	d.log.Printf("%6.3fs  %s  %s", time.Since(d.start).Seconds(), id, what)
 }
 
-func (d *day) handle(ctx context.Context, task tarry.Delivery) error {
+func (d *day) remind(ctx context.Context, task tarry.Delivery) error {
+	reminded, err := d.shop.remindIfUnpaid(ctx, task.ID)
+	if reminded {
+		d.tell(task.ID, "reminded to pay")
+	}
+	return err
+}
+
+func (d *day) report(ctx context.Context, task tarry.Delivery) error {
+	paid, closed, err := d.shop.count(ctx)
+	if err == nil {
+		d.tell("report", fmt.Sprintf("for %s: %d paid and %d closed so far", task.FirstAt.Local().Format(time.TimeOnly), paid, closed))
+	}
+	return err
+}
+
+func (d *day) closeOrder(ctx context.Context, task tarry.Delivery) error {
 	late := time.Since(task.At)
 	closed, err := d.shop.closeIfDue(ctx, task.ID)
 	if closed {
@@ -108,9 +138,9 @@ func (d *day) handle(ctx context.Context, task tarry.Delivery) error {
 // the rest are forgotten.
 func (d *day) trade(ctx context.Context) error {
 	ids := make([]string, orders)
-	series := rand.Text()[:4] // runs that share a server keep their orders apart
+	batch := rand.Text()[:4] // runs that share a server keep their orders apart
 	for i := range ids {
-		ids[i] = fmt.Sprintf("order-%s-%02d", series, i+1)
+		ids[i] = fmt.Sprintf("order-%s-%02d", batch, i+1)
 		if err := d.shop.place(ctx, ids[i], paymentWindow); err != nil {
 			return err
 		}
@@ -136,15 +166,14 @@ func (d *day) trade(ctx context.Context) error {
 
 func (d *day) sumUp(ctx context.Context) error {
 	for {
-		paid, paidErr := d.shop.count(ctx, "paid")
-		closed, closedErr := d.shop.count(ctx, "closed")
-		if err := errors.Join(paidErr, closedErr); err != nil {
+		paid, closed, err := d.shop.count(ctx)
+		if err != nil {
 			return err
 		}
 		time.Sleep(50 * time.Millisecond)
 		if paid+closed == orders {
 			d.log.Printf("\n%d orders: %d paid, %d closed.", orders, paid, closed)
-			return nil
+			return d.shop.cancel(ctx, reportQueue, reportID) // a real shop would leave it to go on
 		}
 	}
 }

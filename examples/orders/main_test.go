@@ -5,12 +5,16 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
+	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/memory"
+	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
 // noCancel is a backend that cannot cancel.
@@ -47,11 +51,39 @@ func TestOnlyUnpaidOrdersClose(t *testing.T) {
 			if err := run(t.Context(), url, &out); err != nil {
 				t.Fatal(err)
 			}
-			for text, want := range map[string]int{"4 paid, 8 closed": 1, "ms late": 8, "closed, -": 0, "needs no closing": idleTasks} {
+			for text, want := range map[string]int{"4 paid, 8 closed": 1, "ms late": 8, "closed, -": 0, "needs no closing": idleTasks, "reminded to pay": 8} {
 				if got := strings.Count(out.String(), text); got != want {
 					t.Errorf("%q comes %d times, want %d, in:\n%s", text, got, want, &out)
 				}
 			}
 		})
+	}
+}
+
+func TestTheReportRepeatsWhereTheBackendKeepsASeries(t *testing.T) {
+	for url, counts := range map[string]map[string]int{
+		"memory://":   {" so far": 2, "2.000s  report": 1, "4.000s  report": 1, "no nightly report": 0},
+		"nocancel://": {" so far": 0, "no nightly report": 1},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var out strings.Builder
+			tarrytest.Must(t, run(t.Context(), url, &out))
+			for text, want := range counts {
+				if got := strings.Count(out.String(), text); got != want {
+					t.Errorf("%s: %q comes %d times, want %d, in:\n%s", url, text, got, want, &out)
+				}
+			}
+		})
+	}
+}
+
+func TestADayLeavesNoTaskBehind(t *testing.T) {
+	t.Parallel()
+	url := "sqlite:" + filepath.Join(t.TempDir(), "tasks.db")
+	var out strings.Builder
+	tarrytest.Must(t, run(t.Context(), url, &out))
+	queues, err := tarry.Queues(t.Context(), tarrytest.Open(t, url))
+	if len(queues) > 0 || err != nil || !strings.Contains(out.String(), " so far") {
+		t.Errorf("%q have tasks (%v); want none, and a report in:\n%s", queues, err, &out)
 	}
 }

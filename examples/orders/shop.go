@@ -11,11 +11,16 @@ import (
 	"github.com/tarry-go/tarry"
 )
 
-const closeQueue = "example.close-order"
+const (
+	remindQueue = "example.remind"
+	closeQueue  = "example.close-order"
+	reportQueue = "example.report"
+	reportID    = "nightly"
+)
 
-// A shop closes orders that are not paid in time. Its table is the truth, and a
-// task only says when to look at it. So the shop is right on any backend, even
-// if a cancel comes too late or a task runs twice.
+// A shop reminds customers to pay, and closes orders that are not paid in time. Its
+// table is the truth, and a task only says when to look at it. So the shop is right
+// on any backend, even if a cancel comes too late or a task runs twice.
 type shop struct {
 	db        *sql.DB
 	scheduler tarry.Scheduler
@@ -27,7 +32,7 @@ func openShop(ctx context.Context, scheduler tarry.Scheduler) (*shop, error) {
 		return nil, err
 	}
 	db.SetMaxOpenConns(1) // each connection would have a database of its own
-	_, err = db.ExecContext(ctx, `CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, deadline INTEGER)`)
+	_, err = db.ExecContext(ctx, `CREATE TABLE orders (id TEXT PRIMARY KEY, status TEXT, deadline INTEGER, reminded BOOLEAN)`)
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
@@ -36,10 +41,13 @@ func openShop(ctx context.Context, scheduler tarry.Scheduler) (*shop, error) {
 
 func (s *shop) place(ctx context.Context, id string, window time.Duration) error {
 	deadline := time.Now().Add(window)
-	if _, err := s.db.ExecContext(ctx, `INSERT INTO orders VALUES (?, 'unpaid', ?)`, id, deadline.UnixNano()); err != nil {
+	if _, err := s.db.ExecContext(ctx, `INSERT INTO orders VALUES (?, 'unpaid', ?, FALSE)`, id, deadline.UnixNano()); err != nil {
 		return err
 	}
-	_, err := s.scheduler.Schedule(ctx, tarry.Task{Queue: closeQueue, ID: id, At: deadline})
+	_, err := s.scheduler.ScheduleBatch(ctx, []tarry.Task{
+		{Queue: remindQueue, ID: id, Delay: window / 2},
+		{Queue: closeQueue, ID: id, At: deadline},
+	})
 	return err
 }
 
@@ -54,17 +62,26 @@ func (s *shop) extend(ctx context.Context, id string, window time.Duration) (ext
 	return extended, err
 }
 
-// pay marks an order paid. Cancelling its task only saves work.
+// pay marks an order paid. Cancelling its tasks only saves work.
 func (s *shop) pay(ctx context.Context, id string) (paid bool, err error) {
 	paid, err = s.update(ctx, `UPDATE orders SET status = 'paid' WHERE id = ? AND status = 'unpaid'`, id)
-	if !paid || !s.scheduler.Capabilities().Cancel {
-		return paid, err
+	if !paid {
+		return false, err
 	}
-	err = s.scheduler.Cancel(ctx, closeQueue, id)
-	if errors.Is(err, tarry.ErrRunning) || errors.Is(err, tarry.ErrNotFound) {
-		err = nil // too late to save the work, and harmless
+	return true, errors.Join(s.cancel(ctx, remindQueue, id), s.cancel(ctx, closeQueue, id))
+}
+
+func (s *shop) cancel(ctx context.Context, queue, id string) error {
+	err := s.scheduler.Cancel(ctx, queue, id)
+	if errors.Is(err, tarry.ErrRunning) || errors.Is(err, tarry.ErrNotFound) || errors.Is(err, tarry.ErrUnsupported) {
+		return nil // the work cannot be saved, and is harmless
 	}
-	return true, err
+	return err
+}
+
+// remindIfUnpaid reminds a customer once at most.
+func (s *shop) remindIfUnpaid(ctx context.Context, id string) (reminded bool, err error) {
+	return s.update(ctx, `UPDATE orders SET reminded = TRUE WHERE id = ? AND status = 'unpaid' AND NOT reminded`, id)
 }
 
 // closeIfDue closes an order only if it is still unpaid and past its deadline.
@@ -73,9 +90,9 @@ func (s *shop) closeIfDue(ctx context.Context, id string) (closed bool, err erro
 		id, time.Now().UnixNano())
 }
 
-func (s *shop) count(ctx context.Context, status string) (n int, err error) {
-	err = s.db.QueryRowContext(ctx, `SELECT COUNT(*) FROM orders WHERE status = ?`, status).Scan(&n)
-	return n, err
+func (s *shop) count(ctx context.Context) (paid, closed int, err error) {
+	err = s.db.QueryRowContext(ctx, `SELECT COUNT(*) FILTER (WHERE status = 'paid'), COUNT(*) FILTER (WHERE status = 'closed') FROM orders`).Scan(&paid, &closed)
+	return paid, closed, err
 }
 
 func (s *shop) update(ctx context.Context, query string, args ...any) (changed bool, err error) {
