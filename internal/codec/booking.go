@@ -6,10 +6,8 @@ import (
 	"time"
 )
 
-// bookingKind follows the time of a journal's entry, where another has 0 or 1.
-const bookingKind = 4
-
-// A Booking is a worker's request for slots under a rate limit, in a broker's log.
+// A Booking is a worker's request for slots under a rate limit, in a broker's log. It begins
+// as a JournalEntry does, so that a journal can be that log.
 type Booking struct {
 	From     time.Time
 	Nonce    uint64 // lets its writer find it again
@@ -34,7 +32,7 @@ func DecodeBooking(data []byte) (b Booking, ok bool) {
 	if r.number(bookingKind) != bookingKind {
 		return b, false
 	}
-	b.From, b.Nonce = from.Add(time.Duration(r.number(1e6))), r.uint64()
+	b.From, b.Nonce = from.Add(time.Duration(r.number(1e6-1))), r.uint64()
 	b.Slots, b.Interval = int(r.number(math.MaxInt32)), time.Duration(r.number(math.MaxInt64))
 	return b, r.err == nil
 }

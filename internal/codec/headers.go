@@ -98,6 +98,22 @@ func (r *reader) bytes() []byte {
 	return b
 }
 
+// fill reads a field of a fixed size.
+func (r *reader) fill(field []byte) {
+	if r.err == nil && len(r.rest) < len(field) {
+		r.err = errMalformed
+	}
+	if r.err == nil {
+		r.rest = r.rest[copy(field, r.rest):]
+	}
+}
+
+func (r *reader) uint64() uint64 {
+	var field [8]byte
+	r.fill(field[:])
+	return binary.BigEndian.Uint64(field[:])
+}
+
 func (r *reader) string() string { return string(r.bytes()) }
 
 func (r *reader) headers() map[string]string {

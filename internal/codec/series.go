@@ -70,16 +70,6 @@ func (r *reader) series() Series {
 	return s
 }
 
-func (r *reader) uint64() (n uint64) {
-	if r.err == nil && len(r.rest) < 8 {
-		r.err = errMalformed
-	}
-	if r.err == nil {
-		n, r.rest = binary.BigEndian.Uint64(r.rest), r.rest[8:]
-	}
-	return n
-}
-
 // newRecordReader is newReader for a record of either kind.
 func newRecordReader(data []byte) reader {
 	if IsSeries(data) {

@@ -74,6 +74,7 @@ func (r *Reader) CheckHops(ctx context.Context, stamps []*Stamp) {
 	if r.Check(ctx, stamps, time.Time{}) != nil {
 		return // they go on as they are
 	}
+	r.markSeen(ctx, stamps)
 	var missing []codec.Mark
 	for _, s := range stamps {
 		if s != nil && s.stored.State == codec.Missing {
@@ -86,12 +87,18 @@ func (r *Reader) CheckHops(ctx context.Context, stamps []*Stamp) {
 }
 
 // CheckFailures returns the outcomes to record. A retry or a death of a task that has been
-// superseded becomes Done, and is reported as stale.
-func (r *Reader) CheckFailures(ctx context.Context, outcomes []backend.Outcome, stampOf func(token uint64) *Stamp) []backend.Outcome {
+// superseded becomes Done, and is reported as stale. A release is checked now and then,
+// so that a task which waits out a pause does not outlive the marks that concern it.
+func (r *Reader) CheckFailures(ctx context.Context, outcomes []backend.Outcome, stampOfClaim func(token uint64) *Stamp) []backend.Outcome {
 	stamps := make([]*Stamp, len(outcomes))
 	for i, o := range outcomes {
-		if o.Action == backend.Retry || o.Action == backend.Dead {
-			stamps[i] = stampOf(o.Token)
+		switch o.Action {
+		case backend.Retry, backend.Dead:
+			stamps[i] = stampOfClaim(o.Token)
+		case backend.Release:
+			if s := stampOfClaim(o.Token); s != nil && time.Since(s.stored.Since) > r.margin()/2 {
+				stamps[i] = s
+			}
 		}
 	}
 	if !slices.ContainsFunc(stamps, func(s *Stamp) bool { return s != nil }) {
@@ -100,6 +107,7 @@ func (r *Reader) CheckFailures(ctx context.Context, outcomes []backend.Outcome, 
 	ctx, cancel := context.WithTimeout(ctx, failureWait)
 	defer cancel()
 	_ = r.Check(ctx, stamps, time.Now()) // in doubt, a failure is recorded
+	r.markSeen(ctx, stamps)
 	outcomes = slices.Clone(outcomes)
 	for i, s := range stamps {
 		if s.IsSuperseded() {
@@ -116,8 +124,14 @@ func (r *Reader) Guard(c backend.Claim, s *Stamp) backend.Claim {
 		return c
 	}
 	stamp, cutoff := *s, c.At.Add(-r.Lead)
-	c.Verify = func(ctx context.Context) (bool, error) { return r.verify(ctx, stamp, cutoff) }
+	c.Verify = func(ctx context.Context) (bool, error) { return r.verify(ctx, &stamp, cutoff) }
 	r.readAt(cutoff, stamp.stored.Since)
+	if s.isSeries() {
+		c.Refresh = func(_ context.Context, r backend.Record) (backend.Record, error) { return stamp.Refreshed(r), nil }
+		if time.Now().Before(cutoff) {
+			go r.markSeenEarly(stamp, cutoff)
+		}
+	}
 	return c
 }
 
@@ -140,19 +154,22 @@ func (r *Reader) readAt(at, since time.Time) {
 
 // verify sees to it that a task's mark is in the journal before its handler starts. If the
 // handler scheduled the ID again, a mark that came after that would drop the new task.
-func (r *Reader) verify(ctx context.Context, s Stamp, cutoff time.Time) (stands bool, err error) {
+func (r *Reader) verify(ctx context.Context, s *Stamp, cutoff time.Time) (stands bool, err error) {
 	began := time.Now()
 	if cutoff.After(began) {
 		cutoff = began
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.CallTimeout)
 	defer cancel()
-	stamps := []*Stamp{&s}
+	stamps := []*Stamp{s}
 	err = r.Check(ctx, stamps, cutoff)
 	for reads := 1; err == nil && s.stored.State == codec.Awaited && time.Since(began) < markWait; reads++ {
 		if reads > 1 {
 			_ = markPace.Wait(ctx, reads-1) // Check sees to ctx
 		}
+		err = r.Check(ctx, stamps, time.Now())
+	}
+	if err == nil && r.markSeen(ctx, stamps) {
 		err = r.Check(ctx, stamps, time.Now())
 	}
 	if err != nil || !s.lacksMark() {

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"reflect"
 	"testing"
 	"time"
 
@@ -26,10 +27,10 @@ func TestAWorkerThatFindsNoJournalLeavesAStampAsItIs(t *testing.T) {
 		s.stored.Log = 7
 		before := *s
 		time.Sleep(time.Hour)
-		lost := New(Config{Log: &sliceLog{}, Logger: f.j.Logger}).NewReader("q")
+		lost := New(Config{Log: &sliceLog{}, Logger: f.j.Logger}).NewReader(f.Context(), "q")
 		defer lost.Close()
 		lost.CheckHops(f.Context(), []*Stamp{s})
-		if *s != before {
+		if !reflect.DeepEqual(*s, before) {
 			f.Errorf("the stamp went from %+v to %+v", before, *s)
 		}
 	})

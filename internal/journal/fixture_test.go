@@ -20,6 +20,7 @@ import (
 // A sliceLog is one queue's journal.
 type sliceLog struct {
 	mu      sync.Mutex
+	paused  bool
 	bodies  [][]byte
 	times   []time.Time
 	before  func(context.Context) error // is called by each Append
@@ -52,6 +53,19 @@ func (l *sliceLog) Open(_ string, from time.Time) Cursor {
 	defer l.mu.Unlock()
 	first, _ := slices.BinarySearchFunc(l.times, from, time.Time.Compare)
 	return &sliceCursor{l, max(first-1, 0)}
+}
+
+func (l *sliceLog) SetPaused(_ context.Context, _ string, paused bool) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.paused = paused
+	return nil
+}
+
+func (l *sliceLog) Paused(context.Context, string) (bool, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.paused, nil
 }
 
 type sliceCursor struct {
@@ -97,7 +111,7 @@ func onFakeClock(t *testing.T, test func(fixture)) {
 		log := &sliceLog{perRead: time.Microsecond}
 		j := New(Config{Log: log, Logger: slog.New(slog.DiscardHandler), Retention: 72 * time.Hour})
 		defer j.Close()
-		reader := j.NewReader("q")
+		reader := j.NewReader(t.Context(), "q")
 		defer reader.Close()
 		test(fixture{t, log, j, reader})
 	})

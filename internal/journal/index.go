@@ -21,16 +21,20 @@ type index struct {
 	// Marks are forgotten a generation at a time. The newest is last.
 	generations []*generation
 	span        time.Duration // for how long a generation takes marks
+	margin      time.Duration // the journal's
 }
 
-// A generation holds the marks that were read in one stretch of time, each in one of its maps.
+// A generation holds the marks that were read in one stretch of time.
 type generation struct {
 	opened time.Time
 	base   int64 // its positions count from here, and so fit four bytes
 
 	latest     map[codec.Key]placed
 	superseded map[codec.Version]struct{}
-	voided     map[codec.Version]uint32 // with the position
+	exact      map[codec.Version]uint32 // the positions of void marks, and of those that declare series
+
+	series   map[codec.Key]series
+	contents map[codec.Key]contents
 }
 
 type placed struct {
@@ -39,30 +43,36 @@ type placed struct {
 }
 
 // add takes in the journal's next entry. One that cannot be decoded supersedes nothing.
-func (x *index) add(e Entry, now time.Time) {
+func (x *index) add(e Entry, now time.Time) (pauseChanged bool) {
 	x.log, x.next = e.Log, e.Position+1
 	entry, err := codec.DecodeJournalEntry(e.Body)
 	if err != nil {
-		return
+		return false
 	}
 	if e.Position == 0 {
 		x.born = entry.WrittenAt
+	}
+	for _, m := range entry.Series {
+		x.addSeries(m, e.Position, entry.WrittenAt, now)
 	}
 	for _, m := range entry.Marks {
 		if _, repeated := x.find(m); repeated {
 			continue // or it could win again, over a task that had already won over it
 		}
-		g := x.newest(e.Position, now)
-		position := uint32(e.Position - g.base)
-		if entry.Void {
-			g.voided[m.Version] = position
-			continue
+		if g := x.newest(e.Position, now); entry.Void {
+			g.exact[m.Version] = uint32(e.Position - g.base)
+		} else {
+			g.setLatest(m, e.Position)
 		}
-		if old, ok := g.latest[m.Key]; ok {
-			g.superseded[old.version] = struct{}{}
-		}
-		g.latest[m.Key] = placed{m.Version, position}
 	}
+	return entry.PauseChanged
+}
+
+func (g *generation) setLatest(m codec.Mark, position int64) {
+	if old, ok := g.latest[m.Key]; ok {
+		g.superseded[old.version] = struct{}{}
+	}
+	g.latest[m.Key] = placed{m.Version, uint32(position - g.base)}
 }
 
 // newest returns the generation for a mark, and begins one if it is time.
@@ -74,7 +84,8 @@ func (x *index) newest(position int64, now time.Time) *generation {
 	}
 	g := &generation{
 		opened: now, base: position,
-		latest: map[codec.Key]placed{}, superseded: map[codec.Version]struct{}{}, voided: map[codec.Version]uint32{},
+		latest: map[codec.Key]placed{}, superseded: map[codec.Version]struct{}{}, exact: map[codec.Version]uint32{},
+		series: map[codec.Key]series{}, contents: map[codec.Key]contents{},
 	}
 	x.generations = append(x.generations, g)
 	return g
@@ -84,12 +95,12 @@ func (x *index) newest(position int64, now time.Time) *generation {
 // that of any mark which supersedes this one, and is after those that this one supersedes.
 func (x *index) find(m codec.Mark) (position int64, found bool) {
 	for _, g := range slices.Backward(x.generations) {
+		if position, ok := g.exact[m.Version]; ok {
+			return g.base + int64(position), true
+		}
 		latest, named := g.latest[m.Key]
 		if _, superseded := g.superseded[m.Version]; named && (superseded || latest.version == m.Version) {
 			return g.base + int64(latest.position), true
-		}
-		if voidedAt, ok := g.voided[m.Version]; ok {
-			return g.base + int64(voidedAt), true
 		}
 	}
 	return 0, false
@@ -119,6 +130,9 @@ func (x *index) judge(s *Stamp, readAt time.Time) {
 		switch position, found := x.find(s.mark()); {
 		case found:
 			stored.State, stored.Through = codec.Found, position
+			if s.isSeries() {
+				stored.Lineage.Born, stored.Through = position, position+1
+			}
 		case stored.State == codec.Awaited && readAt.Sub(stored.Since) < markWait:
 			return
 		default:
@@ -126,7 +140,13 @@ func (x *index) judge(s *Stamp, readAt time.Time) {
 		}
 	}
 	stored.Since = readAt
-	s.superseded = !s.lacksMark() && x.supersedes(s.mark(), stored.Through)
+	switch {
+	case s.lacksMark():
+	case s.isSeries():
+		x.judgeSeries(s, readAt)
+	default:
+		s.superseded = x.supersedes(s.mark(), stored.Through)
+	}
 	if stored.State == codec.Found && !s.superseded {
 		stored.Log, stored.Through = x.log, x.next
 	}

@@ -1,4 +1,4 @@
-// Package journal gives Cancel and Replace to a broker that cannot take a message back.
+// Package journal gives Cancel, Replace, series and flow control to a broker that cannot take a message back.
 //
 // Each queue has a journal: a log on the broker, which every worker reads whole. Schedule
 // stores a task with a random version, and then appends a mark, which is the ID and that
@@ -19,6 +19,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/timetable"
 )
 
 // Horizon is the longest hop of a task that follows a journal. Each hop checks the task,
@@ -37,6 +38,10 @@ type Log interface {
 	// Open returns a cursor at the entries from a time on, by the broker's clock. It
 	// does not block.
 	Open(queue string, from time.Time) Cursor
+
+	// SetPaused and Paused are a flag for each queue, which outlives the journal's entries.
+	// The journal exists when the flag is set.
+	backend.Pauser
 }
 
 // A Cursor reads a journal in order, and goes on after a fault from where it was. One
@@ -91,12 +96,15 @@ type Journal struct {
 
 	mu      sync.Mutex
 	writers map[string]*writer // by queue
+
+	bookings timetable.Logs
 }
 
 // New starts no goroutine, and makes no call.
 func New(config Config) *Journal {
 	config.Horizon = cmp.Or(config.Horizon, Horizon)
 	j := &Journal{Config: config, writers: map[string]*writer{}}
+	j.bookings.Open = j.openBookings
 	j.life, j.end = context.WithCancel(context.Background())
 	return j
 }
@@ -117,10 +125,12 @@ func (j *Journal) Offer(c backend.Capabilities) backend.Capabilities {
 // Close ends the writes that nobody waits for. Readers are closed before it.
 func (j *Journal) Close() {
 	j.end()
+	j.bookings.Close()
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for _, w := range j.writers {
 		w.cancels.Wait()
 		w.voids.Wait()
+		w.sightings.Wait()
 	}
 }

@@ -24,8 +24,9 @@ const slowLoad = 5 * time.Second
 // it, so a queue with no journal pays nothing. It is safe for concurrent use.
 type Reader struct {
 	*Journal
-	queue  string
-	logger *slog.Logger
+	queue     string
+	logger    *slog.Logger
+	setPaused func(bool)
 
 	life    context.Context
 	end     context.CancelFunc
@@ -46,14 +47,18 @@ type Reader struct {
 	// A read to the end is wanted that begins after this.
 	wantedAfter time.Time
 
+	knowsPause bool // the broker's flag has not changed since it was read
+	polling    bool // it is to be read again soon
+
 	needs     needs
 	rewinding bool
 	rewound   *replay // one that is ready to take the place of cursor and index
 }
 
-// NewReader returns a reader that has not begun.
-func (j *Journal) NewReader(queue string) *Reader {
+// NewReader returns a reader that has not begun. ctx is that of Consume, if there is a worker.
+func (j *Journal) NewReader(ctx context.Context, queue string) *Reader {
 	r := &Reader{Journal: j, queue: queue, logger: j.Logger.With("queue", queue), wake: wake.NewSignal(), changed: make(chan struct{})}
+	r.setPaused = backend.PauseOf(ctx)
 	r.life, r.end = context.WithCancel(j.life)
 	return r
 }
@@ -161,7 +166,9 @@ func (r *Reader) read() error {
 	r.cursor = cursor
 	var err error
 	if toEnd {
-		err = r.cursor.ReadToEnd(r.life, r.add)
+		if err = r.cursor.ReadToEnd(r.life, r.add); err == nil {
+			err = r.readPause()
+		}
 	} else if err = r.cursor.Follow(r.life, r.wake, r.add); err == nil {
 		return nil
 	}
@@ -194,6 +201,7 @@ func (r *Reader) plan(now time.Time) (_ Cursor, toEnd bool) {
 	}
 	if next != nil {
 		r.index, r.rewound, r.began, r.ended = next.index, nil, time.Time{}, time.Time{}
+		r.knowsPause = false
 		return next.cursor, true
 	}
 	if r.index.from.After(needed) && !r.rewinding {
@@ -207,7 +215,9 @@ func (r *Reader) plan(now time.Time) (_ Cursor, toEnd bool) {
 func (r *Reader) add(e Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.index.add(e, time.Now().Round(0))
+	if r.index.add(e, time.Now().Round(0)) {
+		r.doubtPause()
+	}
 }
 
 // warn logs at most once a minute. The caller holds r.mu.

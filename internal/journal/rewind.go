@@ -57,7 +57,7 @@ type replay struct {
 }
 
 func (r *Reader) newReplay(from time.Time) *replay {
-	return &replay{&index{from: from, span: r.Horizon / 8}, r.Log.Open(r.queue, from)}
+	return &replay{&index{from: from, span: r.Horizon / 8, margin: r.margin()}, r.Log.Open(r.queue, from)}
 }
 
 // rewind reads a second index, while the first goes on serving the tasks that it can.

@@ -15,12 +15,28 @@ type Stamp struct {
 	stored     codec.Stamp
 	key        codec.Key
 	superseded bool
+
+	// These are for a series.
+	rule     uint64
+	due      time.Time // as it is stored; a message with another is the next turn
+	contents []byte    // from a later declaration
+	unseen   bool      // it is owed a Seen mark
 }
 
 func newStamp(r backend.Record, now time.Time) *Stamp {
-	s := &Stamp{stored: codec.Stamp{Version: newVersion(), Since: now}, key: keyOf(r.ID)}
-	if r.GeneratedID {
-		s.stored.State = codec.Needless
+	stored := codec.Stamp{Version: newVersion(), Since: now}
+	if r.Repeat != "" {
+		stored.Lineage.Turn = 1
+	} else if r.GeneratedID {
+		stored.State = codec.Needless
+	}
+	return stampOf(r, stored)
+}
+
+func stampOf(r backend.Record, stored codec.Stamp) *Stamp {
+	s := &Stamp{stored: stored, key: keyOf(r.ID)}
+	if s.isSeries() {
+		s.rule, s.due = codec.RuleSum(r.Repeat), r.At
 	}
 	return s
 }
@@ -49,7 +65,12 @@ func Encode(r backend.Record, s *Stamp) []byte {
 	if s == nil {
 		return backend.AppendRecord(nil, r)
 	}
-	return backend.AppendRecord(codec.AppendStamp(nil, s.stored), r)
+	stored := s.stored
+	if s.isSeries() && !r.At.Equal(s.due) {
+		// Of two copies, the one that was sent first is likely to be seen first, so it should win.
+		stored.Lineage.Turn, stored.Lineage.Copy = stored.Lineage.Turn+1, uint64(stored.Through)<<16|rand.Uint64N(1<<16)
+	}
+	return backend.AppendRecord(codec.AppendStamp(nil, stored), s.Refreshed(r))
 }
 
 // Decode reverses Encode, and fails as backend.DecodeRecord does.
@@ -66,7 +87,7 @@ func Decode(queue string, data []byte) (backend.Record, *Stamp, error) {
 	if err != nil {
 		return backend.Record{Queue: queue, Payload: data}, nil, err
 	}
-	return r, &Stamp{stored: stamp, key: keyOf(r.ID)}, nil
+	return r, stampOf(r, stamp), nil
 }
 
 // LongestHop returns how long the next hop of a stamped task may be, as Encode has made it.

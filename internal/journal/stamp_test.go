@@ -3,6 +3,7 @@ package journal
 import (
 	"bytes"
 	"encoding/hex"
+	"reflect"
 	"testing"
 	"time"
 
@@ -27,7 +28,7 @@ func TestStoredFormats(t *testing.T) {
 	if got, want := hex.EncodeToString(stored), "02"+"0102030405060708"+"02"+"09"+"ac02"+"0a"+hex.EncodeToString(plain); got != want {
 		t.Errorf("a stamped task is %s, want %s", got, want)
 	}
-	if got, s, err := Decode("q", stored); err != nil || *s != stamp || !bytes.Equal(Encode(got, nil), plain) {
+	if got, s, err := Decode("q", stored); err != nil || !reflect.DeepEqual(*s, stamp) || !bytes.Equal(Encode(got, nil), plain) {
 		t.Errorf("it is read as %+v, %+v, %v", got, s, err)
 	}
 	entry := codec.EncodeJournalEntry(codec.JournalEntry{WrittenAt: time.UnixMilli(10), Void: true, Marks: []codec.Mark{stamp.mark()}})

@@ -19,12 +19,16 @@ import (
 // maxEntryMarks is as many as one Put can have.
 const maxEntryMarks = 1000
 
+// maxEntryContents is the size at which an entry takes no more declarations.
+const maxEntryContents = 128 << 10
+
 // A writer appends to one queue's journal. The engine has batched the marks of a Put.
 // Those that come alone wait here, behind the call in flight.
 type writer struct {
 	*Journal
 	queue          string
 	cancels, voids *batch.Queue[request]
+	sightings      *batch.Queue[sighting]
 	cancelling     atomic.Pointer[flight]
 
 	mu       sync.Mutex
@@ -53,6 +57,7 @@ func (j *Journal) writerOf(queue string) *writer {
 		cut := func(waiting []request) int { return min(len(waiting), maxEntryMarks) }
 		w.cancels = batch.New(cut, w.flushCancels)
 		w.voids = batch.New(cut, func(reqs []request) { w.flush(reqs, true) })
+		w.sightings = batch.New(func(waiting []sighting) int { return min(len(waiting), maxEntryMarks) }, w.flushSightings)
 		j.writers[queue] = w
 	}
 	return w
@@ -89,7 +94,12 @@ func (w *writer) put(ctx context.Context, records []backend.Record, store Store)
 			unmarked = append(unmarked, i)
 		}
 	}
-	batch.SendSome(stamps, errs, unmarked, func(some []*Stamp) []error { return backend.FailAll(len(some), w.mark(ctx, some)) })
+	if len(unmarked) > 0 {
+		err := w.mark(ctx, entriesFor(records, stamps, unmarked))
+		for _, i := range unmarked {
+			errs[i] = err
+		}
+	}
 	if w.owe(stamps, errs) {
 		ctx, cancel := retry.Linger(ctx)
 		defer cancel()
@@ -157,16 +167,35 @@ func (w *writer) append(ctx context.Context, entry codec.JournalEntry) error {
 	return w.Log.Append(ctx, w.queue, codec.EncodeJournalEntry(entry))
 }
 
-// mark outlasts its caller for a moment, since a task with no mark cannot be cancelled.
-func (w *writer) mark(ctx context.Context, stamps []*Stamp) error {
-	entry := codec.JournalEntry{Marks: make([]codec.Mark, len(stamps))}
-	for i, s := range stamps {
-		entry.Marks[i] = s.mark()
+// entriesFor returns the marks of the tasks at some indexes.
+func entriesFor(records []backend.Record, stamps []*Stamp, indexes []int) (entries []codec.JournalEntry) {
+	var marks []codec.Mark
+	size := maxEntryContents
+	for _, i := range indexes {
+		if !stamps[i].isSeries() {
+			marks = append(marks, stamps[i].mark())
+			continue
+		}
+		if size >= maxEntryContents {
+			entries, size = append(entries, codec.JournalEntry{}), 0
+		}
+		last, m := &entries[len(entries)-1], declarationOf(records[i], stamps[i])
+		last.Series, size = append(last.Series, m), size+len(m.Contents)
 	}
+	if len(marks) > 0 {
+		entries = append(entries, codec.JournalEntry{Marks: marks})
+	}
+	return entries
+}
+
+// mark outlasts its caller for a moment, since a task with no mark cannot be cancelled.
+func (w *writer) mark(ctx context.Context, entries []codec.JournalEntry) error {
 	ctx, cancel := retry.Linger(ctx)
 	defer cancel()
-	if err := repeat(ctx, func() error { return w.append(ctx, entry) }); err != nil {
-		return fmt.Errorf("tarry: the task is stored, but its mark may not be in the journal: %v", err) //nolint:errorlint // an ErrInvalid would say that nothing was written
+	for _, entry := range entries {
+		if err := repeat(ctx, func() error { return w.append(ctx, entry) }); err != nil {
+			return fmt.Errorf("tarry: the task is stored, but its mark may not be in the journal: %v", err) //nolint:errorlint // an ErrInvalid would say that nothing was written
+		}
 	}
 	return w.waitLead(ctx)
 }
