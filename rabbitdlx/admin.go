@@ -8,6 +8,11 @@ import (
 	"github.com/tarry-go/tarry/backend"
 )
 
+// Ping implements backend.Pinger. It dials, since a connection that is open may be dead.
+func (b *broker) Ping(ctx context.Context) error {
+	return describe("connect", b.withDeclarer(ctx, func(*declarer) {}))
+}
+
 // Find implements doctor.Finder.
 func (b *broker) Find(ctx context.Context, queue string) error {
 	// Either queue will do. If only one is missing, it was deleted, and the name is right.
@@ -30,7 +35,7 @@ func (b *broker) RemoveQueue(ctx context.Context, queue string) error {
 	b.router.forget(route{journal: digestsKey(queue)})
 	dead, entries := b.name("dead", queue), b.name("journal", queue)
 	err := b.withDeclarer(ctx, func(d *declarer) {
-		for _, name := range []string{b.name("queue", queue), dead, entries, b.name("journal", digestsKey(queue))} {
+		for _, name := range []string{b.name("queue", queue), dead, entries, b.name("journal", digestsKey(queue)), b.name("paused", queue)} {
 			d.deleteQueue(name)
 		}
 	})
@@ -56,7 +61,7 @@ func (b *broker) Drop(ctx context.Context) error {
 			names = append(names, b.name("delay", delay))
 		}
 		for _, queue := range b.namesOf("journal", entries) {
-			names = append(names, b.name("journal", queue), b.name("journal", digestsKey(queue)))
+			names = append(names, b.name("journal", queue), b.name("journal", digestsKey(queue)), b.name("paused", queue))
 		}
 		for _, queue := range b.namesOf("dead", entries) {
 			names = append(names, b.name("queue", queue), b.name("dead", queue))

@@ -32,7 +32,7 @@ type consumer struct {
 }
 
 func (b *broker) Consume(ctx context.Context, queue string) (backend.Consumer, error) {
-	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue, load: backend.LoadOf(ctx), journal: b.journal.NewReader(queue)}
+	c := &consumer{Inbox: inbox.New(), broker: b, queue: queue, load: backend.LoadOf(ctx), journal: b.journal.NewReader(ctx, queue)}
 	ctx, c.stop = context.WithCancel(ctx)
 	var s *session
 	var err error

@@ -37,7 +37,7 @@ type drain struct {
 func (b *broker) Drain(ctx context.Context, job backend.Drain) (left int, err error) {
 	d := &drain{broker: b, job: job, journals: map[string]*journal.Reader{}}
 	for _, queue := range job.Queues {
-		d.journals[queue] = b.journal.NewReader(queue)
+		d.journals[queue] = b.journal.NewReader(ctx, queue)
 		defer d.journals[queue].Close()
 	}
 	_, delays, err := b.listQueues(ctx)
@@ -188,7 +188,7 @@ func (d *drain) take(ctx context.Context, tasks []incoming) error {
 	var records []backend.Record
 	for _, in := range tasks {
 		if !in.stamp.IsSuperseded() {
-			records = append(records, in.Record)
+			records = append(records, in.stamp.Refreshed(in.Record))
 		}
 	}
 	d.taken += len(tasks)

@@ -45,7 +45,7 @@ import (
 type Config struct {
 	backend.Config
 
-	// Journal gives the backend Cancel and Replace, through a stream for each queue.
+	// Journal gives the backend Cancel, Replace, series and Pause, through a stream for each queue.
 	// It concerns the tasks that this backend schedules. Any worker of this release
 	// or later follows the journal for those.
 	Journal bool
@@ -143,7 +143,7 @@ func (b *broker) Info() backend.Info {
 	if b.config.Journal {
 		has = b.journal.Offer(has)
 	}
-	return backend.Info{Name: "rabbitdlx", Lead: rungs.Hold(), Prefetches: true, Capabilities: has}
+	return backend.Info{Name: "rabbitdlx", Lead: rungs.Hold(), Prefetches: true, Repeats: b.config.Journal, Capabilities: has}
 }
 
 func (b *broker) Put(ctx context.Context, records []backend.Record) []error {

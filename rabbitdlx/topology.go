@@ -21,6 +21,7 @@ import (
 //	NS/queue/Q     tasks that are due or between hops; dead-letters to NS/dead/Q
 //	NS/dead/Q      dead tasks
 //	NS/journal/Q   a stream of the marks that cancel and replace tasks; its digests are in NS/journal/Q/digests
+//	NS/paused/Q    an empty queue, which exists while Q is paused
 //	NS/parked      what NS/due could not route
 //	NS/index       a message for each queue, journal and named delay, as AMQP cannot list them
 //	NS/lock/...    an exclusive queue, while a process reads NS/index or NS/dead/Q

@@ -54,7 +54,7 @@ func (b *rocketBackend) newConsumer(ctx context.Context, queue string) *consumer
 	c := &consumer{
 		Inbox: inbox.New(), backend: b, queue: queue, topic: b.topic(tasksTopic, queue), group: b.topic(workersGroup, queue),
 		member: "tarry@" + rand.Text(), load: backend.LoadOf(ctx), hold: b.planner.hold(),
-		ledger: newLedger(), journal: b.journal.NewReader(queue), reviewNow: wake.NewSignal(), closing: make(chan struct{}),
+		ledger: newLedger(), journal: b.journal.NewReader(ctx, queue), reviewNow: wake.NewSignal(), closing: make(chan struct{}),
 	}
 	c.forwardOutage = c.outageWhile("forwarding")
 	c.copyOutage = c.outageWhile("sending safety copies")

@@ -108,7 +108,7 @@ func (d *drain) take(ctx context.Context, claims []backend.Claim) error {
 		case c.Err != nil:
 			outcomes[i].Action, outcomes[i].Reason = backend.Dead, c.Err.Error()
 		case !stamps[i].IsSuperseded() && d.ledger.find(c.Token) != nil:
-			records = append(records, c.Record)
+			records = append(records, stamps[i].Refreshed(c.Record))
 		}
 	}
 	if err := d.Take(ctx, records); err != nil {

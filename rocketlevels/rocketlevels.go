@@ -56,8 +56,8 @@ type Config struct {
 	// stop an impostor.
 	TLSUnverified bool
 
-	// Journal gives the backend Cancel and Replace, through one more topic for each
-	// queue. It concerns the tasks that this backend schedules. Any worker of this
+	// Journal gives the backend Cancel, Replace, series and Pause, through one more topic
+	// for each queue. It concerns the tasks that this backend schedules. Any worker of this
 	// release or later follows the journal for those.
 	Journal bool
 
@@ -172,7 +172,7 @@ func (b *rocketBackend) Info() backend.Info {
 	if b.config.Journal {
 		has = b.journal.Offer(has)
 	}
-	return backend.Info{Name: "rocketlevels", Lead: b.planner.hold(), Prefetches: true, Capabilities: has}
+	return backend.Info{Name: "rocketlevels", Lead: b.planner.hold(), Prefetches: true, Repeats: b.config.Journal, Capabilities: has}
 }
 
 // renewalAge is how old a message may grow before a worker writes it again.

@@ -21,6 +21,7 @@ import (
 var JournalCases = []string{
 	"NeverEarly", "NeverLost", "DeadWorker", "Once", "AnyDelay", "Bytes", "Retry", "Snooze", "Dead", "Shutdown", "QuietDeploy",
 	"SharedBacklog", "Cancel", "Replace", "ExactCancel", "DeadTasks", "Accuracy",
+	"Series", "SeriesDeclared", "SeriesChanged", "SeriesDead", "Pause", "RateLimit",
 }
 
 // A Journaled is a new namespace on a broker that has a journal, with a view of its insides.
