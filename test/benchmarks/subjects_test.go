@@ -1,6 +1,9 @@
 package benchmarks
 
 import (
+	"context"
+	"log"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -8,7 +11,12 @@ import (
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
-func TestMain(m *testing.M) { tarrytest.Main(m) }
+func TestMain(m *testing.M) {
+	if url := os.Getenv(limitedURL); url != "" {
+		log.Fatal(serveLimited(context.Background(), url, os.Stdout))
+	}
+	tarrytest.Main(m)
+}
 
 // each runs a benchmark on the named backends, each in a new namespace.
 func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)) {
@@ -22,6 +30,9 @@ func each(b *testing.B, names []string, benchmark func(b *testing.B, url string)
 
 // isolated returns the URL of a new namespace on the named backend.
 func isolated(b *testing.B, name string) string {
+	if name == "memory" {
+		return "memory://"
+	}
 	url := "sqlite:" + filepath.Join(b.TempDir(), "tasks.db")
 	if name != "sqlite" {
 		url = tarrytest.Server(b, name)

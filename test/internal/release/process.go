@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/usage"
 	"github.com/tarry-go/tarry/test/internal/release/driver"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
@@ -87,6 +88,9 @@ func (p *Process) Stop() { call[driver.None](p, "Stop", driver.None{}) }
 
 // Count is len(p.Starts()), at next to no cost to the worker.
 func (p *Process) Count() int { return call[int](p, "Count", driver.None{}) }
+
+// Usage is what the process has used so far.
+func (p *Process) Usage() usage.Usage { return call[usage.Usage](p, "Usage", driver.None{}) }
 
 // Starts returns every call of the handler so far.
 func (p *Process) Starts() []driver.Start {

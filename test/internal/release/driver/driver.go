@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/usage"
 )
 
 // A worker does these to a task that has one as a header, with the worker's name as
@@ -150,6 +151,15 @@ func (d *Driver) Count(_ None, n *int) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	*n = len(d.starts)
+	return nil
+}
+
+// Usage is what the process has used so far.
+func (d *Driver) Usage(_ None, used *usage.Usage) error {
+	var ok bool
+	if *used, ok = usage.Read(); !ok {
+		return errors.ErrUnsupported
+	}
 	return nil
 }
 
