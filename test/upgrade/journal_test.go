@@ -17,13 +17,7 @@ func TestTheFirstReleaseKeepsAJournaledTaskAsDead(t *testing.T) {
 		s, old := tarrytest.Open(t, tarrytest.With(url, "journal=true")), first.Open(t, url)
 		task := tarrytest.Schedule(t, s, newTask("journaled", time.Second))
 		old.Work(1)
-		var dead []tarry.DeadTask
-		eventually(t, "the task to be dead", func() bool {
-			var err error
-			dead, _, err = tarry.ListDead(t.Context(), s, "", tarry.Page{})
-			tarrytest.Must(t, err)
-			return len(dead) > 0
-		})
+		dead := awaitDead(t, s)
 		old.Stop()
 		if starts := old.Starts(); len(starts) > 0 {
 			t.Errorf("the first release ran %+v", starts)

@@ -18,12 +18,14 @@ import (
 
 const concurrency = 8
 
+var backends = []string{"rocketmq", "kafka", "rabbitmq", "sqlite", "postgres", "mysql", "redis"}
+
 func TestReleases(t *testing.T) {
 	today := release.Today(t)
 	for _, commit := range release.Commits {
 		t.Run(commit, func(t *testing.T) {
 			old := release.Build(t, commit)
-			for _, backend := range []string{"rocketmq", "kafka", "rabbitmq", "sqlite", "postgres", "mysql", "redis"} {
+			for _, backend := range backends {
 				t.Run(backend, func(t *testing.T) {
 					t.Parallel()
 					// They mostly wait, so they take no turn of -parallel.
@@ -103,6 +105,18 @@ func awaitSuccess(t *testing.T, tasks []tarry.Task, workers ...*release.Process)
 			t.Fatalf("lost: %q", slices.Sorted(maps.Keys(owed)))
 		}
 	}
+}
+
+// awaitDead returns the first page of dead tasks, once there is one.
+func awaitDead(t *testing.T, s tarry.Scheduler) (dead []tarry.DeadTask) {
+	t.Helper()
+	eventually(t, "a task to be dead", func() bool {
+		var err error
+		dead, _, err = tarry.ListDead(t.Context(), s, "", tarry.Page{})
+		tarrytest.Must(t, err)
+		return len(dead) > 0
+	})
+	return dead
 }
 
 func startsOf(workers ...*release.Process) (starts []driver.Start) {
