@@ -148,3 +148,20 @@ func TestRescheduleTakesALapsedTaskBack(t *testing.T) {
 		t.Errorf("got %+v, want it pending at %v, and first due at %v", task, at, c.FirstAt)
 	}
 }
+
+func TestSeriesTakeLittleMoreMemory(t *testing.T) {
+	f := newFixture(t)
+	s := tarrytest.Open(t, f.url)
+	size := func(queue, rule string) (bytes int64) {
+		tarrytest.ScheduleMany(t, s, 2000, tarry.Task{Queue: queue, Delay: time.Hour, Repeat: rule})
+		for _, name := range []string{"tasks", "due"} {
+			bytes += f.client.MemoryUsage(t.Context(), queuePrefix(f.namespace, queue)+name, 0).Val()
+		}
+		return bytes
+	}
+	if plain, series := size("a", ""), size("b", "0 2 * * *"); plain == 0 || float64(series) > 1.3*float64(plain) {
+		t.Errorf("series take %d bytes, and as many other tasks %d", series, plain)
+	} else {
+		t.Logf("series take %.2f times the memory", float64(series)/float64(plain))
+	}
+}

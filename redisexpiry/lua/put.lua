@@ -8,22 +8,28 @@ if kept then
 	return kept
 end
 
--- same_series returns the stored record, if it has the same rule as a new one.
-local function same_series(id, record)
-	local stored = is_series(record) and redis.call('HGET', tasks, id)
-	return is_series(stored) and stored:sub(22, 29) == record:sub(22, 29) and stored
+local function read_stored()
+	local ids = {}
+	for i = 4, #ARGV, 3 do ids[#ids + 1] = ARGV[i] end
+	return redis.call('HMGET', tasks, unpack(ids))
+end
+
+local function have_same_rule(a, b)
+	return is_series(a) and is_series(b) and a:sub(22, 29) == b:sub(22, 29)
 end
 
 kept = {}
+local stored = may_be_declared and read_stored()
 local ids, fields, entries, n, written = {}, {}, {}, 0, 0
 for i = 4, #ARGV, 3 do
 	local id, record = ARGV[i], ARGV[i + 2]
-	local declared = may_be_declared and same_series(id, record)
+	local old = stored and stored[(i - 1) / 3]
+	local declared = old and have_same_rule(old, record)
 	if keep and (declared or redis.call('ZSCORE', due, id)) then
 		kept[#kept + 1] = (i - 4) / 3
 	else
 		if declared then -- its turn, its start and any claim stay
-			record = declared:sub(1, 37) .. record:sub(38)
+			record = old:sub(1, 37) .. record:sub(38)
 		else
 			n = n + 1
 			ids[n], entries[2 * n - 1], entries[2 * n] = id, ARGV[i + 1], id
