@@ -44,9 +44,35 @@ func TestMetricsAndTraces(t *testing.T) {
 		time.Sleep(time.Hour)
 
 		got := collect(t, reader)
-		want := map[string]int64{"tarry.tasks.scheduled": 2, "tarry.tasks.done": 1, "tarry.tasks.retried": 2, "tarry.tasks.dead": 1, "tarry.lateness": 4}
+		want := map[string]int64{"tarry.tasks.scheduled": 2, "tarry.tasks.done": 1, "tarry.tasks.retried": 2, "tarry.tasks.dead": 1, "tarry.tasks.running": 0, "tarry.lateness": 4}
 		if !maps.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
+func TestEachOccurrenceBeginsATrace(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		reader, spans := metric.NewManualReader(), tracetest.NewSpanRecorder()
+		tracers := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))
+		s := tarrytest.New(t, memory.New(), telemetry.Observe(telemetry.Config{
+			MeterProvider: metric.NewMeterProvider(metric.WithReader(reader)), TracerProvider: tracers,
+		}))
+		ctx, startUp := tracers.Tracer("shop").Start(t.Context(), "start-up")
+		_, err := s.Schedule(ctx, tarry.Task{ID: "report", Repeat: "@every 1h"})
+		tarrytest.Must(t, err)
+		tarrytest.Work(t, s, "", nil)
+		time.Sleep(3*time.Hour + time.Minute)
+
+		traces := map[trace.TraceID]bool{startUp.SpanContext().TraceID(): true}
+		for _, span := range spans.Ended() {
+			traces[span.SpanContext().TraceID()] = true
+			if links := span.Links(); span.Parent().IsValid() || len(links) != 1 || links[0].SpanContext.SpanID() != startUp.SpanContext().SpanID() {
+				t.Errorf("got the parent %v and the links %v, want only a link to the declaration", span.Parent(), links)
+			}
+		}
+		if got := collect(t, reader); len(traces) != 4 || got["tarry.tasks.done"] != 3 || got["tarry.tasks.retried"] != 0 {
+			t.Errorf("got %d traces and %v, want the declaration's, and one for each of 3 tasks done", len(traces), got)
 		}
 	})
 }

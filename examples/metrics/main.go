@@ -51,11 +51,17 @@ func run(ctx context.Context, url string, listener net.Listener) error {
 	if err != nil {
 		return err
 	}
-	s, err := tarry.Open(ctx, url, telemetry.Observe(telemetry.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}))
+	config := telemetry.Config{MeterProvider: metric.NewMeterProvider(metric.WithReader(reader))}
+	s, err := tarry.Open(ctx, url, telemetry.Observe(config))
 	if err != nil {
 		return err
 	}
 	defer s.Close()
+	stopSampling, err := telemetry.SampleQueues(s, config, queue)
+	if err != nil {
+		return err
+	}
+	defer stopSampling()
 
 	server := &http.Server{Handler: promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), ReadHeaderTimeout: time.Minute}
 	defer server.Close()

@@ -24,7 +24,8 @@ func TestMetricsAreServed(t *testing.T) {
 		tarrytest.Must(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
-		return err == nil && strings.Contains(string(body), "tarry_lateness_seconds_bucket") && strings.Contains(string(body), "tarry_tasks_done_total")
+		return err == nil && strings.Contains(string(body), "tarry_lateness_seconds_bucket") && strings.Contains(string(body), "tarry_tasks_done_total") &&
+			strings.Contains(string(body), "tarry_queue_overdue")
 	})
 	stop()
 	tarrytest.Must(t, <-ended)
