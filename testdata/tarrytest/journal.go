@@ -54,6 +54,8 @@ func Journal(t *testing.T, namespace func(*testing.T) Journaled) {
 		"MarkComesAfterTheHandler":  journalTest.markComesAfterTheHandler,
 		"TaskOutlivesHorizons":      journalTest.taskOutlivesHorizons,
 		"OutageOutlastsTheHorizon":  journalTest.outageOutlastsTheHorizon,
+		"LargeSeriesDeclaredAgain":  journalTest.largeSeriesDeclaredAgain,
+		"HopsGoOnInAPause":          journalTest.hopsGoOnInAPause,
 		"DeletedWithNoWorker":       func(j journalTest) { j.deleted(false) },
 		"DeletedUnderAWorker":       func(j journalTest) { j.deleted(true) },
 		"DisplacedRetryIsDropped":   func(j journalTest) { DisplacedRetryIsDropped(j.T, With(j.URL, "journal=true")) },
