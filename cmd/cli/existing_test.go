@@ -62,8 +62,8 @@ func TestAMistypedNameIsNotCreatedOnAServer(t *testing.T) {
 
 func TestAStoreSaysWhichQueuesHaveTasks(t *testing.T) {
 	useSQLite(t)
-	expect(t, 0, "", "schedule", "-q", "close", "--in", "1h")
 	for _, command := range lookingCommands {
+		expect(t, 0, "", "schedule", "-q", "close", "--in", "1h") // each time, since purge is among them
 		status := 0
 		if strings.HasSuffix(command, "order-42") {
 			status = exitState

@@ -121,3 +121,31 @@ func TestVersion(t *testing.T) {
 		}
 	}
 }
+
+func TestASeriesIsSteeredOnEveryServer(t *testing.T) {
+	for server, lists := range map[string]bool{"postgres": true, "mysql": true, "redis": true, "kafka": true, "rabbitmq": false, "rocketmq": false} {
+		t.Run(server, func(t *testing.T) {
+			t.Parallel()
+			url := tarrytest.Server(t, server)
+			if !lists {
+				url = tarrytest.With(url, "journal=true")
+			}
+			url, _ = tarrytest.Isolate(t, url)
+			declare := []string{"schedule", "-u", url, "--id", "sync", "--repeat", "@every 10h"}
+			first := expectView(t, declare...)
+			tarrytest.Eventually(t, "the queue", func() bool { return tarryCommand(t.Context(), "dead", "-u", url, "-q", "default").code == 0 })
+			expect(t, 0, `"paused":false`, "stats", "-u", url, "--json")
+			expect(t, 0, "is paused", "pause", "-u", url)
+			expect(t, 0, `"paused":true`, "stats", "-u", url, "--json")
+			if lists {
+				expect(t, 0, "is due at "+stamp(first.At), declare...)
+				expect(t, 0, "is paused, so nothing starts", "run-now", "-u", url, "sync")
+				expect(t, 0, stamp(first.At), "ls", "-u", url, "sync")
+				expect(t, 0, "Deleted 1 pending task ", "purge", "-u", url, "--yes")
+			} else {
+				expect(t, 0, "these are the times of a new series", declare...)
+			}
+			expect(t, 0, "is resumed", "resume", "-u", url)
+		})
+	}
+}
