@@ -81,11 +81,11 @@ func openOn(t *testing.T, db *sql.DB, namespace string) tarry.Scheduler {
 }
 
 func TestConformance(t *testing.T) {
-	eachServer(t, func(t *testing.T, s server) { conformance.Test(t, conformance.FromURL(s.url)) })
+	eachServer(t, func(t *testing.T, s server) { tarrytest.Conform(t, conformance.FromURL(s.url)) })
 }
 
 func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
-	eachServer(t, func(t *testing.T, s server) { conformance.Test(t, s.rights(t).Factory(t, proxy.Distant)) })
+	eachServer(t, func(t *testing.T, s server) { tarrytest.Conform(t, s.rights(t).Factory(t, proxy.Distant)) })
 }
 
 func TestMissingRightsFailRun(t *testing.T) {

@@ -82,7 +82,7 @@ func lockedDown(t *testing.T) pollingtest.Rights {
 }
 
 func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
-	conformance.Test(t, lockedDown(t).Factory(t, proxy.Distant))
+	tarrytest.Conform(t, lockedDown(t).Factory(t, proxy.Distant))
 }
 
 func TestMissingRightsFailRun(t *testing.T) { lockedDown(t).TestMissing(t) }
@@ -91,7 +91,7 @@ func TestReleasedSchemaNeedsNoMoreRights(t *testing.T) { lockedDown(t).TestRelea
 
 func TestConformance(t *testing.T) {
 	tarrytest.EachServer(t, []string{"postgres", "postgres_pooler"}, func(t *testing.T, url string) {
-		conformance.Test(t, conformance.FromURL(url))
+		tarrytest.Conform(t, conformance.FromURL(url))
 	})
 }
 

@@ -32,7 +32,7 @@ func openDB(t *testing.T, path string) *sql.DB {
 	return db
 }
 
-func TestConformance(t *testing.T) { conformance.Test(t, conformance.FromURL("sqlite:"+newPath(t))) }
+func TestConformance(t *testing.T) { tarrytest.Conform(t, conformance.FromURL("sqlite:"+newPath(t))) }
 
 func TestStore(t *testing.T) { tarrytest.Store(t, "sqlite:"+newPath(t)) }
 
