@@ -64,7 +64,8 @@ func (m *seriesModel) Write(t *rapid.T) {
 		if m.listedWrites == 0 {
 			return
 		}
-		if m.cancel(m.listedRank); m.listedWrites == m.writes {
+		m.cancel(m.listedRank)
+		if m.listedWrites == m.writes {
 			m.task = nil
 		}
 		m.listedWrites = 0

@@ -75,7 +75,8 @@ func TestPausedReadsNoTasksAndEndsWithTheTopic(t *testing.T) {
 	tarrytest.Must(t, f.deleteTopics(t.Context(), f.topic.Name))
 	expectTopics(t, c, "paused", "queues")
 	_, err := f.tasksOf(t.Context(), "default")
-	if tarrytest.Must(t, err); f.isPaused() {
+	tarrytest.Must(t, err)
+	if f.isPaused() {
 		t.Error("the new topic is said to be paused")
 	}
 }
