@@ -51,7 +51,7 @@ func TestOnlyUnpaidOrdersClose(t *testing.T) {
 			if err := run(t.Context(), url, &out); err != nil {
 				t.Fatal(err)
 			}
-			for text, want := range map[string]int{"4 paid, 8 closed": 1, "ms late": 8, "closed, -": 0, "needs no closing": idleTasks, "reminded to pay": 8} {
+			for text, want := range map[string]int{"4 paid, 8 closed": 1, "ms late": 8, "closed, -": 0, "needs no closing": idleTasks} {
 				if got := strings.Count(out.String(), text); got != want {
 					t.Errorf("%q comes %d times, want %d, in:\n%s", text, got, want, &out)
 				}
@@ -60,10 +60,10 @@ func TestOnlyUnpaidOrdersClose(t *testing.T) {
 	}
 }
 
-func TestTheReportRepeatsWhereTheBackendKeepsASeries(t *testing.T) {
+func TestRemindersAndReports(t *testing.T) {
 	for url, counts := range map[string]map[string]int{
-		"memory://":   {" so far": 2, "2.000s  report": 1, "4.000s  report": 1, "no nightly report": 0},
-		"nocancel://": {" so far": 0, "no nightly report": 1},
+		"memory://":   {"reminded to pay": 8, " so far": 2, "2.000s  report": 1, "4.000s  report": 1, "no nightly report": 0},
+		"nocancel://": {"reminded to pay": 8, " so far": 0, "no nightly report": 1},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			var out strings.Builder
