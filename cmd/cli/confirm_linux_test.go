@@ -26,9 +26,9 @@ func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 }
 
 func TestPurgeAsksFirst(t *testing.T) {
-	const ctrlC, ctrlD = "\x03", "\x04"
+	const ctrlC, ctrlD, untidyYes = "\x03", "\x04", " YES \n"
 	useSQLite(t)
-	for keys, deletes := range map[string]bool{"y\n": true, " YES \n": true, "\n": false, "no\n": false, ctrlD: false, ctrlC: false} {
+	for keys, deletes := range map[string]bool{"y\n": true, untidyYes: true, "\n": false, "no\n": false, ctrlD: false, ctrlC: false} {
 		pipe(t, "id\na\nb\n", "schedule", "-f", "-")
 		keyboard, terminal := openTerminal(t)
 		ctx, interrupt := context.WithCancel(t.Context())

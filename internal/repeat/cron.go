@@ -14,7 +14,7 @@ import (
 
 // The parser reads the two fields for days as cron does: if both are set, either will do.
 var parser = sync.OnceValue(func() cron.Parser {
-	return cron.NewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
+	return cron.MustNewParser(cron.SecondOptional | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow |
 		cron.Descriptor | cron.DowOrDom | cron.StepWildcard | cron.DomL | cron.DowNth | cron.DowLast).WithMaxSearchYears(11)
 })
 
