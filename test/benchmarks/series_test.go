@@ -16,7 +16,7 @@ var seriesCount = flag.Int("series", 1_000_000, "how many series BenchmarkSeries
 
 // BenchmarkSeries stores series, and by turns as many plain tasks with the same IDs, payloads
 // and due times. Each ratio is the series' over the plain tasks'. Memory is a store's own, and
-// on a broker the heap of a worker that has caught up.
+// on a broker the heap of a worker that has caught up. It also times the Count that telemetry samples.
 func BenchmarkSeries(b *testing.B) {
 	const turns = 20
 	for _, name := range slices.Concat([]string{"memory"}, stores, brokers) {
@@ -31,6 +31,10 @@ func BenchmarkSeries(b *testing.B) {
 				ratios = append(ratios, series.seconds[turn]/plain.seconds[turn])
 				slices.Reverse(order)
 			}
+			began := time.Now()
+			_, err := tarry.Count(b.Context(), plain.s, "")
+			tarrytest.Must(b, err)
+			b.ReportMetric(time.Since(began).Seconds()*1000, "count-ms")
 			if slices.Contains(brokers, name) {
 				plain.bytes, series.bytes = workerHeap(b, plain.s), workerHeap(b, series.s)
 			}
