@@ -196,6 +196,23 @@ func TestIndexOfASeriesAgainstAModel(t *testing.T) {
 	})
 }
 
+// The due time is not checked, since such a replay may take it from another declaration.
+func TestSeriesOutlivesAReplayAcrossACompaction(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		m := &seriesModel{log: indexModel{index: newIndex(modelBudget)}}
+		t.Repeat(rapid.StateMachineActions(m))
+		m.log.ChangeOwnerDuringCompaction(t)
+		for _, tombstone := range m.tombstones() {
+			m.log.append(tombstone)
+		}
+		if x := m.log.index; m.task != nil {
+			r, _, _, _ := m.claim(t, x)
+			m.task.due = x.dueOf(r)
+		}
+		m.Check(t)
+	})
+}
+
 func declaration(serial uint64, origin int64, due time.Time) message {
 	r := backend.Record{ID: seriesID, At: due, FirstAt: due, Start: due, Attempt: 1, Repeat: "@daily"}
 	return message{keyOf(uint64(kindOf(r))|serial, []byte(seriesID)), entryOf(origin, r)}
@@ -240,5 +257,20 @@ func TestIndexOwesTheTombstonesOfLosersByRank(t *testing.T) {
 func TestFamilyOfASeriesIsPartOfTheFormat(t *testing.T) {
 	if got := kindOf(backend.Record{ID: "report", Repeat: "@daily"}).newVersion() >> 31; got != 0x1cadb9ad {
 		t.Errorf("got %#x", got)
+	}
+}
+
+// The cleaner removes the cancel after the replay has read the series that it ended.
+func TestReplayAcrossACompactionKeepsASeriesThatWasDeclaredAnew(t *testing.T) {
+	at := modelNow.Add(time.Hour)
+	ended, live, amendment := declaration(1, -1, at), declaration(2, -1, at), declaration(3, -1, at)
+	x := indexOf(ended)
+	for i, m := range []message{
+		live, amendment, {key: ended.key}, {key: keyOf(77, []byte(seriesID))}, declaration(2, 3, at.Add(time.Hour)), {key: amendment.key},
+	} {
+		x.apply(int64(2+i), m, modelNow)
+	}
+	if owed := sortedKeys(x.owedTombstones(true)); len(owed) > 0 || len(x.byID) != 1 {
+		t.Errorf("there are %d tasks, and tombstones are owed for %q; want the series, and none", len(x.byID), owed)
 	}
 }

@@ -134,6 +134,7 @@ func (x *index) apply(offset int64, m message, now time.Time) {
 	} else if !x.supersede(timer, e, id, now) {
 		return
 	}
+	delete(x.losers, string(m.key)) // it may have seemed to lose, if compaction overtook the replay
 
 	if err == nil && known && len(stored.Record) == 0 { // a cancel
 		x.timers.Park(timer)

@@ -130,6 +130,23 @@ func (m *indexModel) compact(below int64, tombstonesToo bool) {
 
 func (m *indexModel) ChangeOwner(*rapid.T) { m.index = m.replay() }
 
+// ChangeOwnerDuringCompaction reads the log's start before a compaction, and the rest after it.
+// Tombstones outlast a replay.
+func (m *indexModel) ChangeOwnerDuringCompaction(t *rapid.T) {
+	m.index = newIndex(modelBudget)
+	read := func(from, to int64) {
+		for _, l := range m.log {
+			if from <= l.offset && l.offset < to {
+				m.index.apply(l.offset, l.message, modelNow)
+			}
+		}
+	}
+	reached := rapid.Int64Range(0, m.end).Draw(t, "reached")
+	read(0, reached)
+	m.compact(rapid.Int64Range(reached, m.end).Draw(t, "below"), false)
+	read(reached, m.end)
+}
+
 func (m *indexModel) replay() *index {
 	x := newIndex(modelBudget)
 	for _, l := range m.log {
