@@ -50,6 +50,7 @@ type partition struct {
 	missing       []ref            // due, and waiting for their payloads
 	skipped       []ref            // due, but running on another worker
 	claims        map[uint64]claim // by token
+	running       map[taskKey]ref  // the claimed tasks, each with its latest message that has fallen due
 	lost          chan struct{}    // closed, and replaced, when the claims are voided
 	serving       bool
 	returnedClaim bool // a claim has ended with nothing written, since claims were last declared
@@ -104,12 +105,12 @@ func (p *partition) voidClaims() {
 	if p.lost != nil {
 		close(p.lost)
 	}
-	for _, c := range p.claims {
+	for token, c := range p.claims {
 		p.requeue(c.ref)
-		delete(p.claimed, c.ref)
+		p.closeClaim(token)
 		p.returnedClaim = true
 	}
-	p.claims, p.lost = map[uint64]claim{}, make(chan struct{})
+	p.claims, p.running, p.lost = map[uint64]claim{}, map[taskKey]ref{}, make(chan struct{})
 	p.catchUpsAsked++
 	p.wakeFirer.Send()
 }

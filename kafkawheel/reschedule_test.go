@@ -55,3 +55,32 @@ func TestRescheduledTaskThatEndsAtOnceWasFound(t *testing.T) {
 	}
 	tarrytest.ExpectOnce(t, tasks, w)
 }
+
+func TestSeriesRescheduledDuringARunWaitsForItsEnd(t *testing.T) {
+	f := newFixture(t, 1)
+	s := tarrytest.Open(t, f.url)
+	c, err := f.Consume(t.Context(), "default")
+	tarrytest.Must(t, err)
+	defer c.Close()
+	worker, _ := c.(*consumer)
+	declare(t, s, "", time.Now())
+	running := tarrytest.Fetch(t, c, 1)[0]
+	for name, end := range map[string]func(){
+		"settled":  func() { tarrytest.Settle(t, c, running, backend.Retry) },
+		"released": func() { tarrytest.Settle(t, c, running, backend.Release) },
+		"lost":     worker.expireLease,
+	} {
+		at := time.Now()
+		tarrytest.Must(t, f.Reschedule(t.Context(), "default", seriesID, at))
+		behind := tarrytest.Schedule(t, s, tarry.Task{Delay: 100 * time.Millisecond})
+		next := tarrytest.Fetch(t, c, 1)[0]
+		if next.ID != behind.ID {
+			t.Fatalf("%s was claimed while it ran", next.ID)
+		}
+		tarrytest.Settle(t, c, next, backend.Done)
+		end()
+		if running = tarrytest.Fetch(t, c, 1)[0]; running.ID != seriesID || !running.At.Equal(at) {
+			t.Fatalf("after a claim was %s came %+v, want the series at %v", name, running.Record, at)
+		}
+	}
+}

@@ -10,6 +10,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 	"github.com/tarry-go/tarry/internal/retry"
+	"github.com/tarry-go/tarry/internal/wheel"
 )
 
 // A claim's token has its partition's number in the low bits, and a serial above them.
@@ -20,11 +21,18 @@ var errForeignKey = errors.New("cannot decode the stored task: its key has a for
 // A claim is a task that the engine has been given and has not yet settled.
 type claim struct {
 	ref
+	task taskKey
 	body message
 	rank int64 // for a retry
 
 	// The amendment that body and rank have taken in, if any.
 	amendmentKey []byte
+}
+
+// A taskKey names a task through all of its messages.
+type taskKey struct {
+	timer   wheel.Handle
+	version uint64
 }
 
 // take claims up to limit of the tasks that are ready. In a pause they wait as any backlog does.
@@ -40,9 +48,15 @@ func (p *partition) take(claims []backend.Claim, limit int) []backend.Claim {
 		if !p.isCurrent(r) {
 			continue
 		}
-		c := claim{ref: r, body: p.bodies.take(r), rank: p.timers.Value(r.timer).rank}
+		e := p.timers.Value(r.timer)
+		c := claim{ref: r, task: taskKey{r.timer, e.version}, body: p.bodies.take(r), rank: e.rank}
 		if p.runningElsewhere[r.offset] {
 			p.skipped = append(p.skipped, r)
+			continue
+		}
+		_, runs := p.running[c.task]
+		p.running[c.task] = r
+		if runs { // it was rescheduled, and must not run beside itself
 			continue
 		}
 		token := p.consumer.serial.Add(1)<<partitionBits | uint64(p.number)
@@ -131,10 +145,15 @@ func (p *partition) writeOutcomes(ctx context.Context, outcomes []backend.Outcom
 	return stale, nil
 }
 
+// closeClaim also lets go the message that waited for the claim, if any.
 func (p *partition) closeClaim(token uint64) {
 	if c, open := p.claims[token]; open {
 		delete(p.claims, token)
 		delete(p.claimed, c.ref)
+		if latest := p.running[c.task]; latest != c.ref {
+			p.requeue(latest)
+		}
+		delete(p.running, c.task)
 	}
 }
 
