@@ -9,32 +9,29 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/retry"
 )
 
 // Reschedule implements backend.Rescheduler. It writes the task's version again, as a retry
 // does, and so loses to any later Schedule or Cancel.
 func (c *cluster) Reschedule(ctx context.Context, queue, id string, at time.Time) error {
-	var task *tracker
-	var written message
 	err := withRetries(ctx, func(ctx context.Context) error {
 		t, err := c.existingTasks(ctx, queue)
 		if err != nil {
 			return err
 		}
-		task = c.newTracker(t, queue, id)
+		task := c.newTracker(t, queue, id)
 		for range 2 { // the replay may take long, and then what came meanwhile is read
 			if err := task.readOn(ctx, func(message) {}); err != nil {
 				return err
 			}
 		}
-		if written, err = task.rescheduled(at); err != nil {
+		m, err := task.rescheduled(at)
+		if err != nil {
 			return err
 		}
-		return c.append(ctx, t, task.partition, []message{written})
+		return task.write(ctx, m)
 	})
-	if err == nil {
-		err = task.undoIfEnded(ctx, written)
-	}
 	return describe("reschedule a task", err)
 }
 
@@ -107,11 +104,20 @@ func (t *tracker) rescheduled(at time.Time) (message, error) {
 	return message{m.key, entryOf(task.rank, record)}, nil
 }
 
+// write checks even after an error, since the message may have been stored, and another try
+// would take the task that it has brought back for a live one.
+func (t *tracker) write(ctx context.Context, m message) error {
+	err := t.cluster.append(ctx, t.topic, t.partition, []message{m})
+	return cmp.Or(t.undoIfEnded(ctx, m), err)
+}
+
 // undoIfEnded erases a message that has reached the log just after its task's tombstone, and
 // then answers ErrNotFound.
 func (t *tracker) undoIfEnded(ctx context.Context, written message) error {
 	var ended, landed bool
 	return withRetries(ctx, func(ctx context.Context) error {
+		ctx, cancel := retry.Linger(ctx) // a caller that gives up must not leave a cancelled task alive
+		defer cancel()
 		err := t.readOn(ctx, func(m message) {
 			if !landed && bytes.Equal(m.key, written.key) {
 				ended, landed = ended || m.value == nil, bytes.Equal(m.value, written.value)

@@ -84,3 +84,22 @@ func TestSeriesRescheduledDuringARunWaitsForItsEnd(t *testing.T) {
 		}
 	}
 }
+
+func TestRescheduleUndoesItselfAfterItsContextHasEnded(t *testing.T) {
+	f := newFixture(t, 1)
+	f.configure("segment.ms", "3600000") // or compaction might hide the tombstone
+	declare(t, tarrytest.Open(t, f.url), "", time.Now().Add(time.Hour))
+	task := f.newTracker(f.topic, "default", seriesID)
+	tarrytest.Must(t, task.readOn(t.Context(), func(message) {}))
+	m, err := task.rescheduled(time.Now().Add(time.Minute))
+	// The series is erased, and then the message is stored, though its writer does not learn so.
+	tarrytest.Must(t, errors.Join(err, f.append(t.Context(), f.topic, 0, []message{{key: m.key}, m})))
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := task.write(ended, m); !errors.Is(err, backend.ErrNotFound) {
+		t.Errorf("the answer is %v, want ErrNotFound", err)
+	}
+	if got, err := f.Get(t.Context(), "default", seriesID); !errors.Is(err, backend.ErrNotFound) {
+		t.Errorf("the series is back: %+v, %v", got, err)
+	}
+}
