@@ -149,3 +149,14 @@ func TestASeriesIsSteeredOnEveryServer(t *testing.T) {
 		})
 	}
 }
+
+func TestRunNowLeavesAnOverdueTaskInItsPlace(t *testing.T) {
+	useSQLite(t)
+	overdue := expectView(t, "schedule", "--id", "late", "--at", "2020-01-01T00:00:00Z")
+	expect(t, 0, "already due", "run-now", "late")
+	for _, command := range []string{"run-now", "ls"} {
+		if got := expectView(t, command, "late"); !got.At.Equal(overdue.At) {
+			t.Errorf("%s has it due at %v, want %v", command, got.At, overdue.At)
+		}
+	}
+}

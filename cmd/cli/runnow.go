@@ -13,8 +13,11 @@ import (
 
 const runNowHelp = `Make pending tasks due now, and change nothing else. A worker must run them.
 
+A task that is already due keeps its place in the backlog. On Kafka a running
+task shows as already due.
+
 In a series this brings the next occurrence forward, and the rule decides those
-that follow. Kafka cannot tell that a task is running, and runs it again.`
+that follow.`
 
 func (a *app) runNowCommand() *cobra.Command {
 	return &cobra.Command{
@@ -27,9 +30,7 @@ func (a *app) runNowCommand() *cobra.Command {
 			var errs []error
 			results := a.newListing("ID", "RESULT")
 			for _, id := range ids {
-				view := viewOf(tarry.Task{Queue: a.queueName(), ID: id, At: time.Now()})
-				view.State = "due"
-				if err := tarry.Reschedule(ctx, s, a.queue, id, view.At); err != nil {
+				if view, err := a.runNow(ctx, s, id); err != nil {
 					errs = append(errs, fmt.Errorf("%w: %q", err, id))
 				} else {
 					errs = append(errs, addRow(results, view, id, view.State))
@@ -45,4 +46,19 @@ func (a *app) runNowCommand() *cobra.Command {
 			return err
 		}),
 	}
+}
+
+// runNow leaves a task that is due alone, since a later time would put it behind the backlog.
+func (a *app) runNow(ctx context.Context, s tarry.Scheduler, id string) (taskView, error) {
+	stored, err := tarry.Get(ctx, s, a.queue, id)
+	if err != nil {
+		return taskView{}, err
+	}
+	view := viewOf(tarry.Task{Queue: a.queueName(), ID: id, At: time.Now()})
+	if stored.Err == nil && !stored.Running && !stored.At.After(view.At) {
+		view.At, view.State = stored.At.UTC(), "already due"
+		return view, nil
+	}
+	view.State = "due"
+	return view, tarry.Reschedule(ctx, s, a.queue, id, view.At)
 }
