@@ -11,7 +11,9 @@ import (
 	"github.com/tarry-go/tarry/backend"
 )
 
-const purgeHelp = `Delete a queue's pending tasks, series among them. Running and dead tasks stay.
+const purgeHelp = `Delete a queue's pending tasks, series among them. Dead tasks stay. So do running
+ones, and a series among those goes on. But Kafka cannot tell that a task is
+running: its handler goes on, it is not retried, and if it is a series that ends.
 
 It says how many there are, and asks first. With no terminal to ask at, it needs
 --yes. Tasks that are scheduled before you answer are deleted too.`
@@ -72,10 +74,24 @@ func (a *app) endPurge(ctx context.Context, s tarry.Scheduler, purged int) (err 
 	} else {
 		_, err = fmt.Fprintf(a.stdout, "Deleted %s of the queue %s.\n", pendingTasks(purged), a.queueName())
 	}
+	a.noteRunning(ctx, s)
 	if purged == 0 {
 		a.noteEmptyQueue(ctx, s)
 	}
 	return err
+}
+
+// noteRunning says nothing on Kafka, where a purge spares no running task.
+func (a *app) noteRunning(ctx context.Context, s tarry.Scheduler) {
+	switch stats, err := tarry.Stats(ctx, s, a.queue); {
+	case errors.Is(err, tarry.ErrUnsupported):
+	case err != nil:
+		fmt.Fprintf(a.stderr, "Note: it is not known whether tasks were running: %s.\n", escape(err.Error()))
+	case stats.Running == 1:
+		fmt.Fprintln(a.stderr, `Note: 1 task was running, and stays. If it is a series, that goes on until "tarry cancel".`)
+	case stats.Running > 1:
+		fmt.Fprintf(a.stderr, "Note: %d tasks were running, and stay. A series among them goes on until \"tarry cancel\".\n", stats.Running)
+	}
 }
 
 func pendingTasks(n int) string {
