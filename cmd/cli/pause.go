@@ -39,15 +39,13 @@ func (a *app) resumeCommand() *cobra.Command {
 		Example: "  tarry resume -q close",
 		Args:    queueInFlag,
 		RunE: a.withPausable(func(ctx context.Context, s tarry.Scheduler) error {
-			paused, err := tarry.Paused(ctx, s, a.queue)
-			if err != nil {
-				return err
-			}
-			if !paused { // which on call may mean that another queue was meant
-				return a.endPause(ctx, s, false, "was not paused")
-			}
+			// It resumes whatever this says, since on Kafka a call that failed may have left some partitions paused.
+			paused := a.pausedIfKnown(ctx, s, a.queueName())
 			if err := tarry.Resume(ctx, s, a.queue); err != nil {
 				return err
+			}
+			if paused != nil && !*paused { // which on call may mean that another queue was meant
+				return a.endPause(ctx, s, false, "was not paused")
 			}
 			return a.endPause(ctx, s, false, "is resumed")
 		}),
