@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel"
 	exporter "go.opentelemetry.io/otel/exporters/prometheus"
 	"go.opentelemetry.io/otel/sdk/metric"
 
@@ -103,6 +104,41 @@ func TestGaugesNeedNoWorker(t *testing.T) {
 		stop()
 		all.expect("*", values{})
 	})
+}
+
+var errPauseUnreadable = errors.New("the pause cannot be read")
+
+type unreadablePause struct {
+	backend.Backend
+	backend.Pauser
+}
+
+func (b unreadablePause) Unwrap() backend.Backend { return b.Backend }
+
+func (unreadablePause) Paused(context.Context, string) (bool, error) {
+	return false, errPauseUnreadable
+}
+
+func TestCountsOutliveAPauseThatCannotBeRead(t *testing.T) {
+	var reported atomic.Bool
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) {
+		if errors.Is(err, errPauseUnreadable) {
+			reported.Store(true)
+		}
+	}))
+	synctest.Test(t, func(t *testing.T) {
+		s, g := tarrytest.New(t, unreadablePause{Backend: memory.New()}), newTarget(t, 0)
+		tarrytest.Schedule(t, s, tarry.Task{Delay: time.Hour})
+		g.sample(s, "")
+		synctest.Wait()
+		g.expect("default", values{
+			"queue_pending": 1, "queue_overdue": 0, "queue_oldest_overdue_seconds": 0, "queue_dead": 0,
+			"sample_ok": 1, "sample_age_seconds": 0,
+		})
+	})
+	if !reported.Load() {
+		t.Error("the error did not go to otel.Handle")
+	}
 }
 
 // A slowBackend takes time to count, as one with many tasks does.

@@ -56,7 +56,7 @@ type sampler struct {
 
 	nextRound time.Time
 	rest      time.Duration // before it
-	succeeded bool          // the last round did
+	succeeded bool          // the last round counted every queue
 }
 
 func newSampler(scheduler tarry.Scheduler, interval time.Duration, queues []string) (*sampler, error) {
@@ -118,10 +118,11 @@ func (s *sampler) countWhileReachable(ctx context.Context) (err error) {
 	counting.Go(func() {
 		for retry.Sleep(ctx, time.Until(s.nextRound)) == nil {
 			began := time.Now()
-			err := s.round(ctx)
+			countErr, pausedErr := s.round(ctx)
 			s.rest = max(s.interval, min(restFactor*time.Since(began), restGrowth*s.rest))
-			s.nextRound, s.succeeded = time.Now().Add(s.rest), err == nil
-			report(ctx, err)
+			s.nextRound, s.succeeded = time.Now().Add(s.rest), countErr == nil
+			report(ctx, countErr)
+			report(ctx, pausedErr)
 		}
 	})
 	for err == nil {
@@ -132,7 +133,8 @@ func (s *sampler) countWhileReachable(ctx context.Context) (err error) {
 	return err
 }
 
-func (s *sampler) round(ctx context.Context) (err error) {
+// round returns the first error that cost it counts, and the first that cost it only a pause.
+func (s *sampler) round(ctx context.Context) (err, pausedErr error) {
 	next := s.latest().failed()
 	if _, lists := next[allQueues]; lists {
 		next, err = s.list(ctx, next)
@@ -141,14 +143,14 @@ func (s *sampler) round(ctx context.Context) (err error) {
 		if queue == allQueues {
 			continue
 		}
-		if fresh, countErr := s.count(ctx, queue); countErr != nil {
-			err = cmp.Or(err, countErr)
+		if fresh, queueErr := s.count(ctx, queue); fresh.ok {
+			next[queue], pausedErr = fresh, cmp.Or(pausedErr, queueErr)
 		} else {
-			next[queue] = fresh
+			err = cmp.Or(err, queueErr)
 		}
 	}
 	s.publish(next)
-	return err
+	return err, pausedErr
 }
 
 // list returns the queues to count. Those that were known stay if the listing fails.
@@ -166,6 +168,7 @@ func (s *sampler) list(ctx context.Context, known samples) (samples, error) {
 	return next, err
 }
 
+// count returns a good sample along with the error, if only the pause cannot be read.
 func (s *sampler) count(ctx context.Context, queue string) (sample, error) {
 	ctx, cancel := context.WithTimeout(ctx, countTimeout)
 	defer cancel()
@@ -179,7 +182,7 @@ func (s *sampler) count(ctx context.Context, queue string) (sample, error) {
 	case err == nil:
 		fresh.paused = &paused
 	case !errors.Is(err, tarry.ErrUnsupported) && !errors.Is(err, tarry.ErrNotFound):
-		return sample{}, err
+		return fresh, err
 	}
 	return fresh, nil
 }
