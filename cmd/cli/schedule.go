@@ -32,7 +32,7 @@ type scheduleFlags struct {
 	id, at, repeat, payload, ifExists, file, zone string
 	in                                            durationFlag
 	headers, ignore                               []string
-	dryRun                                        bool
+	dryRun, hasIn                                 bool
 }
 
 func (a *app) scheduleCommand() *cobra.Command {
@@ -59,6 +59,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 			case f.file != "":
 				return a.useCreating(ctx, func(_ backend.Backend, s tarry.Scheduler) error { return a.scheduleFile(ctx, s, f.file, opts) })
 			}
+			f.hasIn = cmd.Flags().Changed("in")
 			task, err := f.task(a.stdin, opts)
 			if err != nil {
 				return err
@@ -108,6 +109,9 @@ func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Tas
 		if t.Repeat, err = taskfile.ParseRepeat(f.repeat, opts.Zone); err != nil {
 			return t, usageError("--repeat: %v", err)
 		}
+	}
+	if f.hasIn {
+		t = taskfile.WithGivenDelay(t)
 	}
 	if t.IfExists, err = taskfile.ParseIfExists(f.ifExists); err != nil {
 		return t, usageError("flag: %v", err)

@@ -105,3 +105,15 @@ func TestASeriesCanBeCopiedButNotItsDeadOccurrence(t *testing.T) {
 		t.Errorf("the copy of\n%sis\n%s", listed, copied)
 	}
 }
+
+func TestADelayOfZeroStartsASeriesNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const want = `"next":["2000-01-01T00:00:00Z","2000-01-01T02:00:00Z",`
+		expect(t, 0, want, "schedule", "-u", "memory://", "--id", "a", "--repeat", "0 2 * * *", "--in", "0s", "--json")
+		for _, file := range []string{"id,repeat,delay\na,0 2 * * *,0s", `{"id":"a","repeat":"0 2 * * *","delay":"0"}`} {
+			if got := pipe(t, file, "schedule", "-f", "-", "--dry-run"); !strings.Contains(got, want) {
+				t.Errorf("%q: got %s, want %s", file, got, want)
+			}
+		}
+	})
+}

@@ -115,7 +115,19 @@ func (f fields) task(opts Options) (t tarry.Task, err error) {
 	if get("at") != "" && get("delay") != "" {
 		return t, errors.New("it has both at and delay, and may have only one")
 	}
+	if get("delay") != "" {
+		t = WithGivenDelay(t)
+	}
 	return t, Check(t)
+}
+
+// WithGivenDelay is for a task whose delay was written out. In a series zero then means now,
+// where Schedule would take it for unset and wait for the rule's next time.
+func WithGivenDelay(t tarry.Task) tarry.Task {
+	if t.Repeat != "" && t.Delay == 0 {
+		t.At = time.Now()
+	}
+	return t
 }
 
 // Check refuses a task that no backend would take, and a series with no ID.
