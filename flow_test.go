@@ -26,10 +26,23 @@ type distant struct {
 
 func (d distant) Unwrap() backend.Backend { return d.Backend }
 
-func (d distant) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, error) {
+func (d distant) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
 	defer time.Sleep(d.roundTrip)
 	limiter, _ := backend.Optional[backend.Limiter](d.Backend)
 	return limiter.Book(ctx, queue, b)
+}
+
+// An unbookable backend books no slot until a time.
+type unbookable struct {
+	distant
+	until time.Time
+}
+
+func (u unbookable) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
+	if b.Slots > 0 && time.Now().Before(u.until) {
+		return time.Time{}, false, errors.New("down")
+	}
+	return u.distant.Book(ctx, queue, b)
 }
 
 // starts records when handlers start.
@@ -70,6 +83,8 @@ func TestARateLimitHoldsInEveryWindowAndIsUsedByWhoeverIsLeft(t *testing.T) {
 		"ten a second":       {10, time.Second, time.Millisecond, 0},
 		"fast":               {500, time.Second, 2 * time.Millisecond, 10 * time.Millisecond},
 		"far from the store": {50, time.Second, 40 * time.Millisecond, 0},
+		"very far":           {10, time.Second, 300 * time.Millisecond, 0},
+		"slow to book":       {200, time.Minute, 1300 * time.Millisecond, 0},
 		"with slow handlers": {10, time.Second, time.Millisecond, 3 * time.Second},
 		"two an hour":        {2, time.Hour, time.Millisecond, 0},
 	} {
@@ -90,6 +105,90 @@ func TestARateLimitHoldsInEveryWindowAndIsUsedByWhoeverIsLeft(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestDeploysCostASlowRateNoStarts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const deploys = 48
+		s, seen := tarrytest.New(t, memory.New()), starts{}
+		tarrytest.ScheduleMany(t, s, 100, tarry.Task{ID: "task"})
+		for range deploys {
+			var workers []*tarrytest.Worker
+			for range 5 {
+				workers = append(workers, tarrytest.Work(t, s, "", seen.handle, tarry.RateLimit(1, time.Hour)))
+			}
+			time.Sleep(30 * time.Minute)
+			for _, w := range workers {
+				tarrytest.Must(t, w.Stop())
+			}
+		}
+		seen.expectRate(t, 1, time.Hour, deploys/2)
+	})
+}
+
+func TestWorkersWithDifferentLimitsKeepToTheHigher(t *testing.T) {
+	for _, per := range []time.Duration{time.Second, time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			const periods = 20
+			s, seen := tarrytest.New(t, distant{newRigged(), time.Millisecond}), starts{}
+			tarrytest.ScheduleMany(t, s, 1000, tarry.Task{ID: "task"})
+			for i := range 6 {
+				tarrytest.Work(t, s, "", seen.handle, tarry.RateLimit(20+i%2, per))
+			}
+			time.Sleep(periods * per)
+			seen.expectRate(t, 21, per, periods)
+		})
+	}
+}
+
+func TestManyWorkersShareARate(t *testing.T) {
+	for _, per := range []time.Duration{time.Second, time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			const periods = 50
+			s, seen := tarrytest.New(t, distant{newRigged(), time.Millisecond}), starts{}
+			tarrytest.ScheduleMany(t, s, 2000, tarry.Task{ID: "task"})
+			var workers []*tarrytest.Worker
+			for range 20 {
+				workers = append(workers, tarrytest.Work(t, s, "", seen.handle, tarry.RateLimit(20, per)))
+			}
+			time.Sleep(periods * per)
+			seen.expectRate(t, 20, per, periods)
+			if i := slices.IndexFunc(workers, func(w *tarrytest.Worker) bool { return w.Distinct() == 0 }); i >= 0 {
+				t.Errorf("worker %d never had a turn", i)
+			}
+		})
+	}
+}
+
+func TestNothingStartsAfterAPauseThatCameWhileBookingsFailed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := unbookable{distant{newRigged(), 0}, time.Now().Add(time.Minute)}
+		s := tarrytest.New(t, b, tarry.Logger(slog.New(slog.DiscardHandler)))
+		tarrytest.ScheduleMany(t, s, 10, tarry.Task{ID: "task"})
+		w := tarrytest.Work(t, s, "", nil, tarry.RateLimit(10, time.Second))
+		time.Sleep(30 * time.Second)
+		tarrytest.Must(t, tarry.Pause(t.Context(), s, ""))
+		time.Sleep(time.Hour)
+		if w.Distinct() > 0 {
+			t.Errorf("%d tasks started", w.Distinct())
+		}
+	})
+}
+
+func TestAClockThatBookedFarAheadIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log tarrytest.Log
+		b := distant{newRigged(), 0}
+		s := tarrytest.New(t, b, tarry.Logger(slog.New(slog.NewTextHandler(&log, nil))))
+		_, _, err := b.Book(t.Context(), "default", backend.Booking{From: time.Now().Add(time.Hour), Slots: 1, Interval: time.Second})
+		tarrytest.Must(t, err)
+		tarrytest.Schedule(t, s, tarry.Task{})
+		tarrytest.Work(t, s, "", nil, tarry.RateLimit(1, time.Second))
+		time.Sleep(time.Second)
+		if !strings.Contains(log.String(), "clock") {
+			t.Errorf("got the log %q", log.String())
+		}
+	})
 }
 
 func TestAWorkerKeepsNoClaimForADistantSlot(t *testing.T) {

@@ -38,10 +38,10 @@ func PauseOf(ctx context.Context) func(paused bool) {
 // A Limiter is a Backend that can share a rate limit between a queue's workers. It keeps a
 // [Timetable] for each queue.
 type Limiter interface {
-	// Book applies Timetable.Book in one step, and returns its result. It is a worker's
+	// Book applies Timetable.Book in one step, and returns its results. It is a worker's
 	// upkeep, so it must not wait behind callers. To apply a booking twice only wastes
 	// its slots. An ErrInvalid from a worker's first call ends that worker.
-	Book(ctx context.Context, queue string, b Booking) (first time.Time, err error)
+	Book(ctx context.Context, queue string, b Booking) (first time.Time, booked bool, err error)
 }
 
 // A Booking asks for consecutive slots, in each of which one task may start.
@@ -51,28 +51,27 @@ type Booking struct {
 	Interval time.Duration // from one slot to the next
 }
 
-// Length is the time that the slots take up.
-func (b Booking) Length() time.Duration { return time.Duration(b.Slots) * b.Interval }
+// Span is the time from the first slot to the last.
+func (b Booking) Span() time.Duration { return time.Duration(b.Slots-1) * b.Interval }
 
-// RateChangeWait is the longest that slots which were booked at another rate hold up a
-// booking. So a limit that was far too low does not outlast its workers.
-const RateChangeWait = time.Second
+// BookingHorizon is how long after From a booking may begin. A slot is lost if its worker
+// stops, so none is given out long before its time.
+const BookingHorizon = time.Second
 
 // A Timetable is how far a queue's slots are booked. The zero value has no bookings.
 type Timetable struct {
-	End      time.Time
-	Interval time.Duration // of the last booking
+	Last time.Time // the last slot
 }
 
-// Book adds b, and returns the time of its first slot.
-func (t *Timetable) Book(b Booking) (first time.Time) {
-	first = t.End
-	if latest := b.From.Add(RateChangeWait); t.Interval != b.Interval && first.After(latest) {
-		first = latest
-	}
-	if first.Before(b.From) {
+// Book returns the time of the first slot that b can have, and adds b if that is within
+// [BookingHorizon]. Each slot keeps its own booking's distance from the one before, so
+// workers with different limits together stay within the highest.
+func (t *Timetable) Book(b Booking) (first time.Time, booked bool) {
+	if first = t.Last.Add(b.Interval); first.Before(b.From) {
 		first = b.From
 	}
-	t.End, t.Interval = first.Add(b.Length()), b.Interval
-	return first
+	if booked = first.Sub(b.From) <= BookingHorizon; booked {
+		t.Last = first.Add(b.Span())
+	}
+	return first, booked
 }

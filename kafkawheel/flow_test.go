@@ -93,7 +93,7 @@ func TestFlowControlHasTopicsOnlyWhileItIsUsed(t *testing.T) {
 	expectTopics(t, c)
 
 	for _, queue := range []string{"kept", "q"} {
-		_, err = c.Book(ctx, queue, backend.Booking{From: time.Now()})
+		_, _, err = c.Book(ctx, queue, backend.Booking{From: time.Now()})
 		tarrytest.Must(t, errors.Join(err, c.SetPaused(ctx, queue, true)))
 	}
 	tarrytest.Must(t, c.RemoveQueue(ctx, "q"))
@@ -108,14 +108,14 @@ func TestFlowControlHasTopicsOnlyWhileItIsUsed(t *testing.T) {
 func TestNewWorkerBooksAfterTheOthersWithoutReadingAllTheirBookings(t *testing.T) {
 	const earlier = 5000
 	f := newFixture(t, 1)
-	booking := backend.Booking{From: time.Now().Round(0), Slots: 2, Interval: time.Minute}
+	booking := backend.Booking{From: time.Now().Round(0), Slots: 2, Interval: time.Millisecond}
 	rate, err := f.ensureTopic(t.Context(), f.name(rateTopic, "default"), 1, nil)
 	tarrytest.Must(t, err)
 	tarrytest.Must(t, withRetries(t.Context(), func(ctx context.Context) error {
 		return f.append(ctx, rate, 0, slices.Repeat([]message{{[]byte{0}, make([]byte, 100)}}, earlier))
 	}))
 	book := func(c *cluster, turn int) {
-		if first, err := c.Book(t.Context(), "default", booking); err != nil || !first.Equal(booking.From.Add(time.Duration(turn)*booking.Length())) {
+		if first, _, err := c.Book(t.Context(), "default", booking); err != nil || !first.Equal(booking.From.Add(time.Duration(2*turn)*booking.Interval)) {
 			t.Fatalf("booking %d begins after %v (%v)", turn, first.Sub(booking.From), err)
 		}
 	}
@@ -132,7 +132,7 @@ func TestNewWorkerBooksAfterTheOthersWithoutReadingAllTheirBookings(t *testing.T
 
 	tarrytest.Must(t, c.deleteTopics(t.Context(), rate.Name))
 	tarrytest.Eventually(t, "bookings to go on in a new topic", func() bool {
-		_, err := f.Book(t.Context(), "default", booking)
+		_, _, err := f.Book(t.Context(), "default", booking)
 		now, _ := f.cachedTopic(rate.Name)
 		return err == nil && now != rate
 	})

@@ -16,7 +16,7 @@ import (
 const recentBookings = 64
 
 // Book implements backend.Limiter.
-func (c *cluster) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, error) {
+func (c *cluster) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
 	return c.bookings.Book(ctx, queue, b)
 }
 

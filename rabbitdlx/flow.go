@@ -27,7 +27,7 @@ func (b *broker) Paused(ctx context.Context, queue string) (bool, error) {
 }
 
 // Book implements backend.Limiter.
-func (b *broker) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, error) {
+func (b *broker) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, bool, error) {
 	return b.journal.Book(ctx, queue, booking)
 }
 

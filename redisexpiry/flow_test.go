@@ -87,21 +87,22 @@ func TestBookingsFollowTheTimetable(t *testing.T) {
 	var model backend.Timetable
 	for i, b := range []backend.Booking{
 		{From: now, Interval: time.Hour},
-		{From: now, Slots: 2, Interval: time.Hour},
 		{From: now, Slots: 1, Interval: time.Hour},
+		{From: now, Slots: 1, Interval: time.Hour}, // too far off
 		{From: now, Slots: 3, Interval: time.Millisecond},
 		{From: now.Add(time.Minute + 1), Slots: 1, Interval: time.Second / 3},
-		{From: now, Slots: 7, Interval: time.Second / 3},
-		{From: now, Slots: 1, Interval: time.Second / 3},
+		{From: now.Add(time.Minute), Slots: 7, Interval: time.Second / 3},
+		{From: now.Add(time.Minute), Slots: 1, Interval: time.Second / 3},
 	} {
-		got, err := limiter.Book(t.Context(), "default", b)
+		got, booked, err := limiter.Book(t.Context(), "default", b)
 		tarrytest.Must(t, err)
-		if late := got.Sub(model.Book(b)); late < 0 || late > time.Duration(i)*time.Microsecond {
-			t.Errorf("booking %d is %v late, want up to a microsecond for each before it", i, late)
+		want, fits := model.Book(b)
+		if late := got.Sub(want); booked != fits || late < 0 || late > time.Duration(i)*time.Microsecond {
+			t.Errorf("booking %d is %v late, want up to a microsecond for each before it; booked is %t, want %t", i, late, booked, fits)
 		}
-		life, booked := f.client.PTTL(t.Context(), f.key("rate")).Val(), model.End.Sub(b.From)
-		if life < booked || life > booked+2*time.Minute {
-			t.Errorf("booking %d: the key lasts %v, with %v booked", i, life, booked)
+		life, needed := f.client.PTTL(t.Context(), f.key("rate")).Val(), model.Last.Add(b.Interval).Sub(b.From)
+		if life < needed || life > needed+2*time.Minute {
+			t.Errorf("booking %d: the key lasts %v, and is needed for %v", i, life, needed)
 		}
 	}
 }

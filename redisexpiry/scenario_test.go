@@ -80,7 +80,7 @@ func newScenario(t *testing.T, admin redis.Cmdable, url, namespace, queue string
 		},
 		"resume": func() error { return b.(backend.Pauser).SetPaused(t.Context(), queue, false) },
 		"book": func() error {
-			_, err := b.(backend.Limiter).Book(t.Context(), queue, backend.Booking{From: now, Slots: 1, Interval: time.Second})
+			_, _, err := b.(backend.Limiter).Book(t.Context(), queue, backend.Booking{From: now, Slots: 1, Interval: time.Second})
 			return err
 		},
 		"stop": func() error {

@@ -30,7 +30,7 @@ func (b *rocketBackend) Paused(ctx context.Context, queue string) (bool, error) 
 }
 
 // Book implements backend.Limiter.
-func (b *rocketBackend) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, error) {
+func (b *rocketBackend) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, bool, error) {
 	return b.journal.Book(ctx, queue, booking)
 }
 

@@ -23,10 +23,11 @@ func (s *store) Paused(_ context.Context, queue string) (bool, error) {
 	return s.queue(queue).paused, nil
 }
 
-func (s *store) Book(_ context.Context, queue string, b backend.Booking) (time.Time, error) {
+func (s *store) Book(_ context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.queue(queue).timetable.Book(b), nil
+	first, booked := s.queue(queue).timetable.Book(b)
+	return first, booked, nil
 }
 
 func (s *store) Reschedule(_ context.Context, queue, id string, at time.Time) error {

@@ -71,8 +71,9 @@ func (w *worker) slip(rule string) error {
 func (w *worker) hold(claims []backend.Claim) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	now := time.Now()
 	for _, c := range claims {
-		j := &job{claim: c, since: c.Since}
+		j := &job{claim: c, taken: now, since: c.Since}
 		w.jobs[j] = struct{}{}
 		w.holdJob(j)
 	}

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -11,8 +12,8 @@ import (
 )
 
 // A rate limit cuts time into slots, one for each start. A worker books slots in the
-// queue's timetable, and only for due tasks that it has in hand. So workers need not know
-// of each other, an idle one takes nothing, and one that dies wastes only its last booking.
+// queue's timetable, only for due tasks that it has in hand and only just ahead. So workers
+// need not know of each other, an idle one takes nothing, and one that stops wastes little.
 
 // A Rate is so many starts in any period.
 type Rate struct {
@@ -20,8 +21,15 @@ type Rate struct {
 	Per    time.Duration
 }
 
-// bookAhead is how much of the timetable a worker may have at once.
-const bookAhead = 200 * time.Millisecond
+const (
+	// bookAhead is how much of the timetable a worker may have at once, if bookings are quick.
+	bookAhead = 200 * time.Millisecond
+	// claimPatience is how long a worker that claims on demand keeps a task while it has no
+	// slot. It learns of a pause only by claiming.
+	claimPatience = 2 * time.Second
+	// A slot that is further off than an interval and this was booked by a wrong clock.
+	clockTolerance = time.Minute
+)
 
 // slots are those that a worker has booked and not used. A nil value sets no limit. The
 // worker's mutex guards it.
@@ -30,6 +38,7 @@ type slots struct {
 	slack    time.Duration // how late a slot may be used
 	most     int           // that are booked at once
 	times    []time.Time   // ascending
+	askAt    time.Time     // before which the timetable is full
 	wanted   wake.Signal
 }
 
@@ -41,10 +50,18 @@ func newSlots(r *Rate) *slots {
 	// not are never too close. Only a very short period gets more slack than that.
 	stretch := min(r.Per/40, time.Second)
 	interval := (r.Per+stretch-1)/time.Duration(r.Starts) + 1
-	return &slots{
-		interval: interval, slack: max(stretch, 10*time.Millisecond),
-		most: int(min(max(bookAhead/interval, 2), maxHeld)), wanted: wake.NewSignal(),
+	s := &slots{interval: interval, slack: max(stretch, 10*time.Millisecond), wanted: wake.NewSignal()}
+	s.fit(0)
+	return s
+}
+
+// fit sets how many are booked at once, so that half of them outlast a booking.
+func (s *slots) fit(bookingTakes time.Duration) {
+	least := time.Duration(2)
+	if s.interval > backend.BookingHorizon {
+		least = 1
 	}
+	s.most = int(min(max(max(bookAhead, 4*bookingTakes)/s.interval, least), maxHeld))
 }
 
 func (s *slots) isMissed(slot, now time.Time) bool { return s != nil && now.Sub(slot) > s.slack }
@@ -77,8 +94,11 @@ func (s *slots) add(slot time.Time) {
 
 // untilNear is how long it is until a task should be in hand for the next slot.
 func (s *slots) untilNear(now time.Time) time.Duration {
-	if s == nil || len(s.times) == 0 {
+	switch {
+	case s == nil:
 		return 0
+	case len(s.times) == 0:
+		return s.askAt.Sub(now.Add(surplusWait))
 	}
 	return s.times[0].Sub(now) - surplusWait
 }
@@ -88,7 +108,10 @@ func (s *slots) untilNear(now time.Time) time.Duration {
 func (w *worker) awaitSlot() {
 	s, now := w.gate.slots, time.Now()
 	open := s.isOpen(now)
-	if w.held.Len() > 0 && len(s.times) <= s.most/2 {
+	if w.intake == onDemand && len(s.times) == 0 && w.held.Len() > 0 && now.Sub(w.held.First().Value.taken) > claimPatience {
+		w.releaseHeld()
+	}
+	if w.held.Len() > 0 && len(s.times) <= s.most/2 && !s.askAt.After(now) {
 		s.wanted.Send()
 	}
 	switch wait := s.untilNear(now); {
@@ -99,6 +122,8 @@ func (w *worker) awaitSlot() {
 		w.dispatchIn(0)
 	case !open && len(s.times) > 0 && w.held.Len() > 0:
 		w.dispatchIn(wake.Nap(s.times[0].Sub(now)))
+	case !open && s.askAt.After(now) && w.held.Len() > 0:
+		w.dispatchIn(wake.Nap(s.askAt.Sub(now)))
 	}
 }
 
@@ -106,9 +131,10 @@ func (w *worker) awaitSlot() {
 func (w *worker) slotsToBook() int {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	waiting, ahead := w.backlog(time.Now())
+	now := time.Now()
+	waiting, ahead := w.backlog(now)
 	want, have := w.gate.soon(min(len(waiting), w.gate.free()+ahead)), len(w.gate.slots.times)
-	if have > want/2 {
+	if have > want/2 || w.gate.slots.askAt.After(now) {
 		return 0
 	}
 	return want - have
@@ -117,7 +143,8 @@ func (w *worker) slotsToBook() int {
 // bookSlots books what dispatch asks for, until ctx ends. While that fails, nothing starts.
 func (w *worker) bookSlots(ctx context.Context) {
 	s, failures := w.gate.slots, w.outageWhile("booking starts")
-	var lead time.Duration // a slot that came sooner would be over before the answer
+	// A slot that came sooner than lead would be over before the answer.
+	var lead, lastTook time.Duration
 	for {
 		select {
 		case <-s.wanted:
@@ -129,27 +156,46 @@ func (w *worker) bookSlots(ctx context.Context) {
 			continue
 		}
 		began := time.Now()
-		first, err := w.book(ctx, began.Round(0).Add(lead), n)
-		if err != nil {
+		first, booked, err := w.book(ctx, began.Round(0).Add(lead), n)
+		took := time.Since(began)
+		switch {
+		case err != nil:
 			failures.Pause(ctx, err)
-		} else {
+		case booked:
 			failures.End()
-			lead = (lead + min(time.Since(began), time.Second)) / 2
-			w.addSlots(first, n)
+			lead, lastTook = (lead+min(took, max(lastTook, time.Second)))/2, took // one slow answer is no trend
+			w.addSlots(first, n, lead)
+		default:
+			failures.End()
+			w.askAgain(first.Add(-lead))
 		}
 		w.dispatch()
 	}
 }
 
-func (w *worker) book(ctx context.Context, from time.Time, n int) (time.Time, error) {
+func (w *worker) book(ctx context.Context, from time.Time, n int) (first time.Time, booked bool, _ error) {
 	ctx, cancel := retry.Linger(ctx)
 	defer cancel()
 	return w.limiter.Book(ctx, w.queue, backend.Booking{From: from, Slots: n, Interval: w.gate.slots.interval})
 }
 
-func (w *worker) addSlots(first time.Time, n int) {
+// askAgain puts the next booking off until just before a slot is free. Chance decides which
+// worker asks first, or the nearest to the server would always win.
+func (w *worker) askAgain(free time.Time) {
+	s := w.gate.slots
+	if time.Until(free) > s.interval+clockTolerance {
+		w.logger.Error("tarry: starts are booked far ahead, and none can begin until then; check the workers' clocks", "until", free)
+	}
+	const margin = backend.BookingHorizon / 5
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	s.askAt = free.Add(-margin - rand.N(backend.BookingHorizon-margin))
+}
+
+func (w *worker) addSlots(first time.Time, n int, bookingTakes time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.gate.slots.fit(bookingTakes)
 	for i := range n {
 		w.gate.slots.add(first.Add(time.Duration(i) * w.gate.slots.interval))
 	}

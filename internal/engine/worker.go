@@ -52,8 +52,9 @@ type job struct {
 
 	// Guarded by the worker's mutex.
 	entry      *timeheap.Entry[*job] // set while held
-	since      time.Time             // when the lease last began
-	seenLocked time.Time             // when a renewal last found the task locked
+	taken      time.Time
+	since      time.Time // when the lease last began
+	seenLocked time.Time // when a renewal last found the task locked
 	lapsed     bool
 	started    time.Time // this and the next four are set once running
 	slot       time.Time // under a rate limit
@@ -195,7 +196,7 @@ func (w *worker) connect(ctx context.Context) error {
 // consume first sees that the worker may book starts, if it will need to.
 func (w *worker) consume(ctx context.Context) (backend.Consumer, error) {
 	if w.limiter != nil {
-		if _, err := w.book(ctx, time.Now().Round(0), 0); err != nil {
+		if _, _, err := w.book(ctx, time.Now().Round(0), 0); err != nil {
 			return nil, err
 		}
 	}

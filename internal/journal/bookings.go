@@ -10,7 +10,7 @@ import (
 
 // Book implements backend.Limiter. It uses a queue's journal as its log, whether or not any
 // task follows that.
-func (j *Journal) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, error) {
+func (j *Journal) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
 	return j.bookings.Book(ctx, queue, b)
 }
 

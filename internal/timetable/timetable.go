@@ -44,52 +44,54 @@ type reader struct {
 }
 
 // Book implements backend.Limiter.
-func (l *Logs) Book(ctx context.Context, queue string, b backend.Booking) (first time.Time, err error) {
+func (l *Logs) Book(ctx context.Context, queue string, b backend.Booking) (first time.Time, booked bool, err error) {
 	known, _ := l.readers.LoadOrStore(queue, &reader{turn: make(chan struct{}, 1)})
 	r, _ := known.(*reader)
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
-		return first, ctx.Err()
+		return first, false, ctx.Err()
 	}
 	if r.log == nil {
-		// A booking's slots may be long after it, if many workers were waiting.
-		const workers = 32
-		r.log, r.timetable = l.Open(queue, time.Now().Add(-idleLimit-2*workers*b.Interval)), backend.Timetable{}
+		r.log, r.timetable = l.Open(queue, time.Now().Add(-idleLimit-b.Interval)), backend.Timetable{}
 		r.idle = time.AfterFunc(idleLimit, r.close)
 	}
 	r.idle.Reset(idleLimit)
-	if first, err = r.book(ctx, b); err != nil {
+	if first, booked, err = r.book(ctx, b); err != nil {
 		r.closeLog()
 	}
-	return first, err
+	return first, booked, err
 }
 
 var errMissing = errors.New("tarry: a booking did not come back from the broker's log")
 
-func (r *reader) book(ctx context.Context, b backend.Booking) (first time.Time, err error) {
+func (r *reader) book(ctx context.Context, b backend.Booking) (first time.Time, booked bool, err error) {
 	nonce := rand.Uint64()
 	apply := func(entry []byte) {
 		if e, ok := codec.DecodeBooking(entry); ok {
-			if at := r.timetable.Book(backend.Booking{From: e.From, Slots: e.Slots, Interval: e.Interval}); e.Nonce == nonce {
-				first = at
+			if at, added := r.timetable.Book(backend.Booking{From: e.From, Slots: e.Slots, Interval: e.Interval}); e.Nonce == nonce {
+				first, booked = at, added
 			}
 		}
 	}
 	if err := r.log.ReadToEnd(ctx, apply); err != nil {
-		return first, err
+		return first, false, err
+	}
+	trial := r.timetable
+	expected, fits := trial.Book(b)
+	if !fits && b.Slots > 0 { // one with no slots is there to try the right to append
+		return expected, false, nil
 	}
 	// With the start that it expects, a booking tells a reader that began late what it has missed.
-	expected := r.timetable
-	entry := codec.Booking{From: expected.Book(b), Nonce: nonce, Slots: b.Slots, Interval: b.Interval}
+	entry := codec.Booking{From: expected, Nonce: nonce, Slots: b.Slots, Interval: b.Interval}
 	if err := r.log.Append(ctx, codec.EncodeBooking(entry)); err != nil {
-		return first, err
+		return first, false, err
 	}
 	if err = r.log.ReadToEnd(ctx, apply); err == nil && first.IsZero() {
 		err = errMissing
 	}
-	return first, err
+	return first, booked, err
 }
 
 func (r *reader) close() {

@@ -61,12 +61,17 @@ func TestWorkersThatJoinABusyTimetableShareNoSlot(t *testing.T) {
 					logs := Logs{Open: log.open}
 					defer logs.Close()
 					time.Sleep(time.Duration(i) * 600 * interval)
-					for range 2000 {
-						slot, err := logs.Book(t.Context(), "q", backend.Booking{From: time.Now(), Slots: 1, Interval: interval})
+					for len(slots[i]) < 2000 {
+						slot, booked, err := logs.Book(t.Context(), "q", backend.Booking{From: time.Now(), Slots: 1, Interval: interval})
 						if err != nil {
 							t.Error(err)
+							return
 						}
-						slots[i] = append(slots[i], slot)
+						if booked {
+							slots[i] = append(slots[i], slot)
+						} else {
+							slot = slot.Add(-backend.BookingHorizon / 2)
+						}
 						time.Sleep(time.Until(slot))
 					}
 				})

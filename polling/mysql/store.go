@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -104,18 +103,17 @@ func (s *store) Ending(ctx context.Context, queue string, within int64) (leases 
 	return leases, err
 }
 
-// Book has the session remember the new end, since an upsert returns nothing. In a
+// Book has the session remember the answer, since an upsert returns nothing. In a
 // transaction, a worker that froze would keep the row from all the others.
-func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
-	from, length, interval, latest := scanner.BookingTimes(b)
+func (s *store) Book(ctx context.Context, queue string, b scanner.Booking) (first int64, err error) {
 	err = s.use(ctx, s.upkeep, s.plain, func(ses *session) error {
-		ses.add(`INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token) VALUES ('`+scanner.RateQueue+`', ?, 0, LAST_INSERT_ID(?), 0, ?)
-			ON DUPLICATE KEY UPDATE
-				first_at = LAST_INSERT_ID(GREATEST(?, IF(token = VALUES(token), first_at, LEAST(first_at, ?))) + ?), token = VALUES(token)`,
-			[]byte(queue), from+length, interval, from, latest, length)
-		return ses.query(ctx, "SELECT LAST_INSERT_ID()", nil, []any{&end}, func() {})
+		ses.add(`INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token) VALUES ('`+scanner.RateQueue+`', ?, 0, ?, 0, LAST_INSERT_ID(?))
+			ON DUPLICATE KEY UPDATE token = LAST_INSERT_ID(GREATEST(?, first_at + ?)),
+				first_at = IF(first_at + ? <= ?, GREATEST(?, first_at + ?) + ?, first_at)`,
+			[]byte(queue), b.From+b.Span, b.From, b.From, b.Interval, b.Interval, b.Latest, b.From, b.Interval, b.Span)
+		return ses.query(ctx, "SELECT LAST_INSERT_ID()", nil, []any{&first}, func() {})
 	})
-	return end, err
+	return first, err
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {

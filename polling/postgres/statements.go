@@ -83,10 +83,10 @@ func newStatements(expand func(string) string, column scanner.ErrorColumn) state
 			changed AS (UPDATE {tasks} SET ` + scanner.Rescheduling(column, "$3") + ` FROM found WHERE queue = $1 AND id = $2 AND NOT running)
 			SELECT running FROM found`),
 		book: expand(`INSERT INTO {tasks} AS t (queue, id, due_at, first_at, attempt, token)
-			VALUES ('` + scanner.RateQueue + `', $1, 0, $2::bigint + $3::bigint, 0, $4)
-			ON CONFLICT (id, queue) DO UPDATE SET token = $4,
-				first_at = GREATEST($2, CASE WHEN t.token = $4 THEN t.first_at ELSE LEAST(t.first_at, $5) END) + $3
-			RETURNING first_at`),
+			VALUES ('` + scanner.RateQueue + `', $1, 0, $2::bigint + $3::bigint, 0, $2)
+			ON CONFLICT (id, queue) DO UPDATE SET token = GREATEST($2, t.first_at + $4),
+				first_at = CASE WHEN t.first_at + $4 <= $5 THEN GREATEST($2, t.first_at + $4) + $3 ELSE t.first_at END
+			RETURNING token`),
 		scan: expand(`SELECT
 			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 ORDER BY due_at LIMIT 1),
 			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at > $2 ORDER BY due_at LIMIT 1),

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
@@ -113,10 +112,9 @@ func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, cha
 	return misses, err
 }
 
-func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
-	from, length, interval, latest := scanner.BookingTimes(b)
-	err = s.upkeep.query(ctx, s.sql.book, []any{[]byte(queue), from, length, interval, latest}, []any{&end}, func() {})
-	return end, err
+func (s *store) Book(ctx context.Context, queue string, b scanner.Booking) (first int64, err error) {
+	err = s.upkeep.query(ctx, s.sql.book, []any{[]byte(queue), b.From, b.Span, b.Interval, b.Latest}, []any{&first}, func() {})
+	return first, err
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {

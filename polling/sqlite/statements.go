@@ -59,9 +59,10 @@ func newQueries(column scanner.ErrorColumn) [statementCount]string {
 			token = iif(` + sameSeries + ` AND lease_until <> 0, token, 0), lease_until = iif(` + sameSeries + `, lease_until, 0),
 			headers = iif(` + sameSeries + `, unhex(hex(substr(headers, 1, 17)) || hex(substr(excluded.headers, 18))), excluded.headers)`,
 		rescheduleRow: `UPDATE {tasks} SET ` + scanner.Rescheduling(column, "?3") + ` WHERE queue = ?1 AND id = ?2 AND lease_until <= {now}`,
-		bookSlots: `INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token) VALUES ('` + scanner.RateQueue + `', ?1, 0, ?2 + ?3, 0, ?4)
-			ON CONFLICT (queue, id) DO UPDATE SET token = ?4, first_at = max(?2, iif(token = ?4, first_at, min(first_at, ?5))) + ?3
-			RETURNING first_at`,
+		bookSlots: `INSERT INTO {tasks} (queue, id, due_at, first_at, attempt, token) VALUES ('` + scanner.RateQueue + `', ?1, 0, ?2 + ?3, 0, ?2)
+			ON CONFLICT (queue, id) DO UPDATE SET token = max(?2, first_at + ?4),
+				first_at = iif(first_at + ?4 <= ?5, max(?2, first_at + ?4) + ?3, first_at)
+			RETURNING token`,
 		deleteRow: `DELETE FROM {tasks} WHERE queue = ? AND id = ? RETURNING lease_until`,
 		scanQueue: `SELECT
 			(SELECT MIN(due_at) FROM {tasks} WHERE queue = ?1 AND lease_until = 0),

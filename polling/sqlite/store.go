@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/polling"
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
@@ -105,10 +104,9 @@ func (s *store) Ending(ctx context.Context, queue string, within int64) ([]scann
 	return scanner.ReadLeases(s.returning(ctx, endingLeases, queue, within, scanner.MaxEnding))
 }
 
-func (s *store) Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error) {
-	from, length, interval, latest := scanner.BookingTimes(b)
-	err = s.returning(ctx, bookSlots, []byte(queue), from, length, interval, latest)([]any{&end}, func() {})
-	return end, err
+func (s *store) Book(ctx context.Context, queue string, b scanner.Booking) (first int64, err error) {
+	err = s.returning(ctx, bookSlots, []byte(queue), b.From, b.Span, b.Interval, b.Latest)([]any{&first}, func() {})
+	return first, err
 }
 
 // returning makes a query of a worker's write that returns rows.

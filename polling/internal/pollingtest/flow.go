@@ -14,21 +14,22 @@ func bookingsFollowTheTimetable(f *fixture) {
 	drivers, now := f.drivers(), time.Now().Round(0)
 	var model backend.Timetable
 	for i, b := range []backend.Booking{
-		{From: now, Slots: 3, Interval: time.Hour + 1},
-		{From: now, Slots: 2, Interval: time.Hour + 1},
 		{From: now, Slots: 0, Interval: time.Hour + 1},
 		{From: now, Slots: 1, Interval: time.Hour + 1},
-		{From: now, Slots: 5, Interval: 7}, // it does not wait for the old rate's slots
+		{From: now, Slots: 1, Interval: time.Hour + 1}, // too far off
+		{From: now, Slots: 0, Interval: time.Hour + 1},
+		{From: now, Slots: 5, Interval: 7}, // it does not wait for the old rate
+		{From: now, Slots: 2, Interval: 7},
 		{From: now.Add(time.Second), Slots: 5, Interval: 9},
 		{From: now.Add(time.Minute), Slots: 1, Interval: 9},
 		{From: now.Add(time.Hour), Slots: 1, Interval: 11},
 	} {
-		first, err := drivers[i%2].Book(f.Context(), queue, b)
-		if want := model.Book(b); err != nil || !first.Equal(want) {
-			f.Fatalf("booking %d: got %v and %v, want %v", i, first, err, want)
+		first, booked, err := drivers[i%2].Book(f.Context(), queue, b)
+		if want, fits := model.Book(b); err != nil || !first.Equal(want) || booked != fits {
+			f.Fatalf("booking %d: got %v, %t and %v, want %v and %t", i, first, booked, err, want, fits)
 		}
 	}
-	if first, err := drivers[0].Book(f.Context(), "other", backend.Booking{From: now, Slots: 1, Interval: 11}); err != nil || !first.Equal(now) {
+	if first, _, err := drivers[0].Book(f.Context(), "other", backend.Booking{From: now, Slots: 1, Interval: 11}); err != nil || !first.Equal(now) {
 		f.Errorf("another queue's booking: got %v and %v, want %v", first, err, now)
 	}
 }
@@ -43,14 +44,14 @@ func bookingsNeverOverlap(f *fixture) {
 		tarrytest.Must(f, err)
 		defer conn.Close()
 	}
-	booking := backend.Booking{From: time.Now().Round(0), Slots: 2, Interval: time.Second}
+	booking := backend.Booking{From: time.Now().Round(0), Slots: 2, Interval: time.Millisecond}
 	firsts := make([]time.Time, bookers*each)
 	var booked sync.WaitGroup
 	for i := range bookers {
 		booked.Go(func() {
 			for j := range each {
 				var err error
-				if firsts[i*each+j], err = drivers[i%2].Book(f.Context(), queue, booking); err != nil {
+				if firsts[i*each+j], _, err = drivers[i%2].Book(f.Context(), queue, booking); err != nil {
 					f.Error(err)
 				}
 			}
@@ -59,7 +60,7 @@ func bookingsNeverOverlap(f *fixture) {
 	booked.Wait()
 	slices.SortFunc(firsts, time.Time.Compare)
 	for i, first := range firsts {
-		if want := booking.From.Add(time.Duration(i) * booking.Length()); !first.Equal(want) {
+		if want := booking.From.Add(time.Duration(2*i) * booking.Interval); !first.Equal(want) {
 			f.Fatalf("booking %d begins at %v, want %v", i, first, want)
 		}
 	}

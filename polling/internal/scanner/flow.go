@@ -16,8 +16,8 @@ const (
 	// PausedQueue has a row for each queue that is paused.
 	PausedQueue = "/paused"
 
-	// RateQueue has each backend.Timetable, with its End in first_at and its Interval
-	// in token. No index has those, so a booking is a cheap write.
+	// RateQueue has each backend.Timetable, with its Last in first_at. Its token is the
+	// answer to the last booking. No index has those, so a booking is a cheap write.
 	RateQueue = "/rate"
 )
 
@@ -48,20 +48,19 @@ func (b *Backend) Paused(ctx context.Context, queue string) (paused bool, err er
 }
 
 // Book implements backend.Limiter.
-func (b *Backend) Book(ctx context.Context, queue string, booking backend.Booking) (first time.Time, _ error) {
-	var end int64
+func (b *Backend) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, bool, error) {
+	from := booking.From.UnixNano()
+	asked := Booking{From: from, Latest: from + int64(backend.BookingHorizon), Interval: int64(booking.Interval), Span: int64(booking.Span())}
+	var first int64
 	err := b.untilUncontended(ctx, "book starts", func() (err error) {
-		end, err = b.store.Book(ctx, queue, booking)
+		first, err = b.store.Book(ctx, queue, asked)
 		return err
 	})
 	if err != nil {
-		return time.Time{}, err
+		return time.Time{}, false, err
 	}
-	return time.Unix(0, end).Add(-booking.Length()), nil
+	return time.Unix(0, first), first <= asked.Latest, nil
 }
 
-// BookingTimes returns a booking in nanoseconds. latest is as far as slots that were
-// booked at another rate may put it off.
-func BookingTimes(b backend.Booking) (from, length, interval, latest int64) {
-	return b.From.UnixNano(), int64(b.Length()), int64(b.Interval), b.From.Add(backend.RateChangeWait).UnixNano()
-}
+// A Booking is a backend.Booking in nanoseconds, with the latest that it may begin.
+type Booking struct{ From, Latest, Interval, Span int64 }

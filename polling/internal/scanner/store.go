@@ -7,7 +7,6 @@ import (
 	"database/sql"
 	"time"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/alarm"
 	"github.com/tarry-go/tarry/backend/doctor"
 )
@@ -48,8 +47,8 @@ type Store interface {
 	Settle(ctx context.Context, queue string, kind Kind, changes []Change) (map[int]Miss, error)
 
 	// Book applies backend.Timetable.Book to a queue's row of RateQueue, and
-	// returns the timetable's new end.
-	Book(ctx context.Context, queue string, b backend.Booking) (end int64, err error)
+	// returns the first slot that b can have.
+	Book(ctx context.Context, queue string, b Booking) (first int64, err error)
 
 	// Query runs a statement as ReadAll does. Its parameters are question marks,
 	// and its tables and {now} are yet to be expanded. One with no fields is a write.
