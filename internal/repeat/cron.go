@@ -1,6 +1,7 @@
 package repeat
 
 import (
+	"errors"
 	"fmt"
 	"math/bits"
 	"slices"
@@ -31,7 +32,7 @@ func parseCron(fields []string, zone *time.Location) (Rule, error) {
 	case !strings.HasPrefix(text, "@") && n != 5 && n != 6:
 		return nil, fmt.Errorf("it has %d fields, and needs 5, or 6 with the second first", n)
 	}
-	parsed, err := parser().Parse("CRON_TZ=UTC " + text)
+	parsed, err := parseFields(fields)
 	spec, ok := parsed.(*cron.SpecSchedule)
 	if !ok {
 		return nil, blameField(fields, err)
@@ -40,12 +41,21 @@ func parseCron(fields []string, zone *time.Location) (Rule, error) {
 	return &cronRule{spec: spec, zone: zone, everyHour: bits.OnesCount64(spec.Hour%(1<<hours)) == hours}, nil
 }
 
+// parseFields refuses an empty item in a list. The parser takes it for no time at all, and
+// would search for that second by second.
+func parseFields(fields []string) (cron.Schedule, error) {
+	if slices.ContainsFunc(fields, func(field string) bool { return slices.Contains(strings.Split(field, ","), "") }) {
+		return nil, errors.New("a comma needs a value on each side")
+	}
+	return parser().Parse("CRON_TZ=UTC " + strings.Join(fields, " "))
+}
+
 // blameField parses each field among stars, since the parser's error does not name it.
 func blameField(fields []string, err error) error {
 	for i, field := range fields {
 		alone := slices.Repeat([]string{"*"}, len(fields))
 		alone[i] = field
-		if _, err := parser().Parse("CRON_TZ=UTC " + strings.Join(alone, " ")); err != nil {
+		if _, err := parseFields(alone); err != nil {
 			return fmt.Errorf("the %s, %q: %w", fieldNames[len(fieldNames)-len(fields)+i], field, err)
 		}
 	}

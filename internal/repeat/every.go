@@ -27,11 +27,7 @@ type interval time.Duration
 
 func (i interval) Next(start, after time.Time) time.Time {
 	period := time.Duration(i)
-	since := after.Sub(start) % period
-	if since < 0 { // the first occurrence was brought forward
-		since += period
-	}
-	return after.Add(period - since)
+	return after.Add(period - after.Sub(start)%period)
 }
 
 // months keeps the start's day and time of day.

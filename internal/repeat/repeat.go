@@ -18,9 +18,19 @@ var ErrZone = errors.New("unknown time zone")
 
 // A Rule is safe for concurrent use.
 type Rule interface {
-	// Next returns the first occurrence after a time, of a series that began at start. It
-	// is zero if there is none.
+	// Next returns the first occurrence after a time, of a series that began at start. That
+	// is start if it is still to come, and zero if there is none.
 	Next(start, after time.Time) time.Time
+}
+
+// fromStart keeps a series from beginning early, if its first occurrence was brought forward.
+type fromStart struct{ rule Rule }
+
+func (f fromStart) Next(start, after time.Time) time.Time {
+	if start.After(after) {
+		return start
+	}
+	return f.rule.Next(start, after)
 }
 
 // Normalize leaves one space between the parts of a rule, and none around them.
@@ -64,6 +74,7 @@ func Parse(text string) (Rule, error) {
 	if len(cache.rules) == maxCached {
 		clear(cache.rules)
 	}
+	rule = fromStart{rule}
 	cache.rules[strings.Clone(text)] = rule
 	return rule, nil
 }
@@ -90,7 +101,7 @@ func cutZone(fields []string) (zone *time.Location, rest []string, err error) {
 	switch {
 	case !named:
 		return time.UTC, fields, nil
-	case name == "" || name == "Local":
+	case name == "" || name == "Local" || name == "localtime":
 		return nil, nil, fmt.Errorf("the time zone %q is not the same on every machine; name one, such as Europe/Berlin", name)
 	}
 	if zone, err = time.LoadLocation(name); err != nil {

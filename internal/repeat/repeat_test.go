@@ -45,6 +45,19 @@ func TestNext(t *testing.T) {
 	}
 }
 
+func TestNothingComesBeforeTheStart(t *testing.T) {
+	start := parseTime(t, "2027-06-15T09:00:00Z")
+	for _, text := range []string{"@every 1s", "@every 1mo", "@daily"} {
+		rule, err := Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got := rule.Next(start, start.AddDate(0, -5, 0)); !got.Equal(start) {
+			t.Errorf("%s: got %v, want %v", text, got, start)
+		}
+	}
+}
+
 func parseTime(t *testing.T, text string) time.Time {
 	at, err := time.Parse(time.RFC3339Nano, text)
 	if err != nil {
@@ -62,7 +75,9 @@ func TestAnErrorNamesThePartAtFault(t *testing.T) {
 		"0 0 * janury *":               `the month, "janury"`,
 		"0 0 * * 8":                    `the day of the week, "8"`,
 		"*/0 * * * *":                  `the minute, "*/0"`,
-		", * * * *":                    "does not fire",
+		", * * * * *":                  `the second, ","`,
+		"0 2,,3 * * *":                 `the hour, "2,,3"`,
+		"CRON_TZ=localtime @daily":     `"localtime" is not the same`,
 		"0 2 * *":                      "4 fields",
 		" ":                            "0 fields",
 		"CRON_TZ=UTC":                  "0 fields",
@@ -96,7 +111,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		after := time.Unix(int64(seconds), 0)
-		if next := rule.Next(time.Unix(2e9, 0), after); !next.IsZero() && !next.After(after) {
+		if next := rule.Next(time.Unix(1e8, 0), after); !next.IsZero() && !next.After(after) {
 			t.Errorf("the next after %v is %v", after, next)
 		}
 	})
