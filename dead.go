@@ -82,7 +82,7 @@ func revive(ctx context.Context, s Scheduler, dead DeadTask) error {
 	switch {
 	case dead.Err != nil:
 		return invalid("task", "%v", dead.Err)
-	case dead.Repeat != "":
+	case dead.Repeat != "" || dead.Headers[seriesHeader] != "":
 		return reviveOccurrence(ctx, s, dead)
 	}
 	task := Task{Queue: dead.Queue, ID: dead.ID, Payload: dead.Payload, Headers: dead.Headers}

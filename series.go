@@ -1,6 +1,7 @@
 package tarry
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -40,6 +41,7 @@ func reviveOccurrence(ctx context.Context, s Scheduler, dead DeadTask) error {
 	if err != nil {
 		return err
 	}
+	dead.ID = cmp.Or(dead.Headers[seriesHeader], dead.ID) // it may have been revived before
 	suffix := "@" + dead.FirstAt.UTC().Format(time.RFC3339Nano)
 	task := Task{Queue: dead.Queue, ID: dead.ID + suffix, Payload: dead.Payload, Headers: merged(dead.Headers, map[string]string{seriesHeader: dead.ID})}
 	if limits.Check(backend.Record{ID: task.ID}) != nil {

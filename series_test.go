@@ -3,6 +3,7 @@ package tarry_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -172,4 +173,22 @@ func TestRepeatNamesWhatABackendLacks(t *testing.T) {
 	if !errors.Is(err, tarry.ErrUnsupported) || !strings.Contains(err.Error(), "journal=true") {
 		t.Errorf("got %v, want an ErrUnsupported that names the parameter", err)
 	}
+}
+
+func TestAnOccurrenceKeepsItsNameThroughRevivals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := tarrytest.New(t, memory.New(), tarry.Logger(slog.New(slog.DiscardHandler)))
+		series := tarrytest.Schedule(t, s, tarry.Task{ID: "report", Repeat: "@daily"})
+		w := tarrytest.Work(t, s, "", func(context.Context, tarry.Delivery) error { return errors.New("no") }, tarry.MaxAttempts(1))
+		time.Sleep(25 * time.Hour)
+		for range 2 {
+			dead, _, err := tarry.ListDead(t.Context(), s, "", tarry.Page{})
+			tarrytest.Must(t, errors.Join(err, tarry.Revive(t.Context(), s, dead...)))
+			time.Sleep(time.Hour)
+		}
+		runs := w.Runs(series.ID)
+		if len(runs) != 3 || slices.ContainsFunc(runs, func(r tarry.Delivery) bool { return !r.FirstAt.Equal(series.At) }) {
+			t.Errorf("got %+v, want three runs of the occurrence at %v", runs, series.At)
+		}
+	})
 }
