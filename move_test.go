@@ -198,3 +198,27 @@ func TestMoveChecksItsArguments(t *testing.T) {
 		}
 	}
 }
+
+func TestMoveTakesTheDueTasksOfAPausedQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to, _ := newPair(t)
+		tarrytest.Must(t, tarry.Pause(t.Context(), from, ""))
+		tarrytest.Schedule(t, from, later("a", "overdue", 0))
+		tarrytest.Schedule(t, from, later("b", "distant", 1))
+		expectMove(t, from, to, tarry.MoveReport{Pending: 2})
+		expectPending(t, to, "overdue", "distant")
+	})
+}
+
+func TestMoveKeepsTheTimesOfASeriesThatTheDestinationHasDeclaredSince(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from, to, _ := newPair(t)
+		first := tarrytest.Schedule(t, from, tarry.Task{ID: "bill", Repeat: "@every 1mo", Payload: []byte("old")})
+		time.Sleep(29 * 24 * time.Hour)
+		tarrytest.Schedule(t, to, tarry.Task{ID: "bill", Repeat: "@every 1mo", Payload: []byte("new")})
+		expectMove(t, from, to, tarry.MoveReport{Pending: 1})
+		if got, err := tarry.Get(t.Context(), to, "", "bill"); err != nil || !got.At.Equal(first.At) || string(got.Payload) != "new" {
+			t.Errorf("got %+v and %v, want the new payload at %v", got, err, first.At)
+		}
+	})
+}

@@ -38,10 +38,7 @@ func (q listedQueue) move(ctx context.Context) error {
 	// A task that is running may be a worker's, or be held by a move that was killed.
 	leasesEnd := time.Now().Add(q.From.Info().Lease + time.Second)
 	for round := 1; ; round++ {
-		if err := q.persist(ctx, func() error { return q.moveDue(ctx) }); err != nil {
-			return err
-		}
-		if err := q.moveLater(ctx); err != nil {
+		if err := q.movePending(ctx); err != nil {
 			return err
 		}
 		if _, err := q.moveDead(ctx, q.name); err != nil {
@@ -65,9 +62,30 @@ func (q listedQueue) move(ctx context.Context) error {
 	}
 }
 
-// moveLater moves the tasks that are not due soon, from the soonest.
-func (q listedQueue) moveLater(ctx context.Context) error {
-	after := backend.Cursor{At: time.Now().Add(guard).Round(0)}
+// movePending lists a paused queue's due tasks too, since nobody can claim them.
+func (q listedQueue) movePending(ctx context.Context) error {
+	paused := false
+	err := q.persist(ctx, func() (err error) {
+		if pauser, ok := backend.Optional[backend.Pauser](q.From); ok {
+			paused, err = pauser.Paused(ctx, q.name)
+		}
+		if err != nil || paused {
+			return err
+		}
+		return q.moveDue(ctx)
+	})
+	switch {
+	case err != nil:
+		return err
+	case paused:
+		return q.moveListed(ctx, func() time.Time { return time.Time{} })
+	}
+	return q.moveListed(ctx, func() time.Time { return time.Now().Add(guard).Round(0) })
+}
+
+// moveListed moves the tasks that are due from a time on, the soonest first.
+func (q listedQueue) moveListed(ctx context.Context, from func() time.Time) error {
+	after := backend.Cursor{At: from()}
 	for limit := minPage; ; {
 		var page []backend.Stored
 		// After a fault it lists again, since workers may have run some of the page meanwhile.
@@ -75,7 +93,7 @@ func (q listedQueue) moveLater(ctx context.Context) error {
 			if page, err = q.source.List(ctx, q.name, after, limit); err != nil {
 				return err
 			}
-			return q.movePage(ctx, page)
+			return q.movePage(ctx, page, from())
 		}); err != nil || len(page) < limit {
 			return err
 		}
@@ -88,9 +106,8 @@ func (q listedQueue) moveLater(ctx context.Context) error {
 	}
 }
 
-// movePage makes one try, and leaves the tasks that have come within guard.
-func (q listedQueue) movePage(ctx context.Context, page []backend.Stored) error {
-	soon := time.Now().Add(guard)
+// movePage makes one try, and leaves the tasks that are due before soon.
+func (q listedQueue) movePage(ctx context.Context, page []backend.Stored, soon time.Time) error {
 	page = slices.DeleteFunc(slices.Clone(page), func(t backend.Stored) bool { return t.Err != nil || t.At.Before(soon) })
 	if len(page) == 0 {
 		return nil

@@ -92,6 +92,9 @@ func (m *mover) yield(ctx context.Context, r backend.Record) error {
 		if err != nil && !errors.Is(err, backend.ErrNotFound) {
 			return err
 		}
+		if err == nil && r.Repeat != "" && r.Repeat == theirs.Repeat && r.Start.Before(theirs.Start) {
+			return m.resumeSeries(ctx, r, theirs.Record)
+		}
 		if err != nil && r.At.After(time.Now()) || err == nil && r.At.After(theirs.At) && (r.Repeat == "" || r.Repeat != theirs.Repeat) {
 			if err := writer.PutDead(ctx, r.Queue, []backend.DeadRecord{{Record: r, Reason: conflictReason, DiedAt: time.Now()}}); err != nil {
 				return err
@@ -102,4 +105,15 @@ func (m *mover) yield(ctx context.Context, r backend.Record) error {
 	}
 	m.update(func(r *Report) { r.Skipped++ })
 	return nil
+}
+
+// resumeSeries gives the result that there would be, had the destination declared the series
+// after the move: its payload and headers, at the times of the older series.
+func (m *mover) resumeSeries(ctx context.Context, older, declared backend.Record) error {
+	older.Payload, older.Headers, older.IfExists = declared.Payload, declared.Headers, backend.Replace
+	err := engine.PutAll(ctx, m.To, []backend.Record{older})[0]
+	if err == nil {
+		m.update(func(r *Report) { r.Pending++ })
+	}
+	return err
 }
