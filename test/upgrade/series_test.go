@@ -32,6 +32,10 @@ func TestTheFirstReleaseKeepsASeriesAsDead(t *testing.T) {
 			expectWhole(t, dead[0].Delivery, series)
 
 			// An upgraded replica declares it as it starts, and it must not be taken for live.
+			// A journal cannot know that it died, so there the manual asks for a cancel.
+			if !old.Has.Replace {
+				tarrytest.Must(t, s.Cancel(t.Context(), series.Queue, series.ID))
+			}
 			series.At = time.Time{}
 			tarrytest.Schedule(t, s, series)
 			tarrytest.Work(t, s, "", nil).Await(series.ID, 2)
