@@ -73,15 +73,11 @@ func (q listedQueue) claimFor(ctx context.Context, consumer backend.Consumer, pe
 
 // moveClaims makes one try, well within the lease, and gives back the claims that failed.
 func (q listedQueue) moveClaims(ctx context.Context, consumer backend.Consumer, claims []backend.Claim) error {
-	var records []backend.Record
-	for _, c := range claims {
-		if c.Err == nil {
-			records = append(records, c.Record)
-		}
-	}
 	putting, cancel := context.WithTimeout(ctx, cmp.Or(q.From.Info().Lease, backend.DefaultLease)/2)
 	defer cancel()
+	records, unread, readErr := latestRecords(putting, claims)
 	failed, putErr := q.tryPut(putting, records)
+	failed = append(failed, unread...)
 
 	outcomes := make([]backend.Outcome, len(claims))
 	for i, c := range claims {
@@ -94,7 +90,27 @@ func (q listedQueue) moveClaims(ctx context.Context, consumer backend.Consumer, 
 	}
 	settling, cancel := retry.Linger(ctx)
 	defer cancel()
-	return errors.Join(putErr, retry.Outage.While(settling, func(err error) bool { return !errors.Is(err, backend.ErrInvalid) }, func() error {
+	return errors.Join(readErr, putErr, retry.Outage.While(settling, func(err error) bool { return !errors.Is(err, backend.ErrInvalid) }, func() error {
 		return cmp.Or(consumer.Settle(settling, outcomes)...) // an outcome is safe to apply twice
 	}))
+}
+
+// latestRecords gives each series the payload that was declared last. On Kafka that also has
+// Done erase the declaration, which would otherwise become a second task.
+func latestRecords(ctx context.Context, claims []backend.Claim) (records, unread []backend.Record, fault error) {
+	for _, c := range claims {
+		if c.Err != nil {
+			continue
+		}
+		record, err := c.Record, error(nil)
+		if c.Refresh != nil {
+			record, err = c.Refresh(ctx, record)
+		}
+		if err != nil {
+			unread, fault = append(unread, c.Record), cmp.Or(fault, err)
+		} else {
+			records = append(records, record)
+		}
+	}
+	return records, unread, fault
 }
