@@ -20,14 +20,14 @@ type repeatFilter struct {
 
 // A hopKey is what two pulled tasks have in common if one repeats the other.
 type hopKey struct {
-	identity      uint64
-	requeues, hop uint32
+	identity, rival uint64
+	requeues, hop   uint32
 }
 
 // hopKeyOf gives every last hop the same number. Duplicates of a task may have taken
 // different levels, and so reach their last hop with different counts.
 func hopKeyOf(e *entry) hopKey {
-	key := hopKey{e.Identity, e.Requeues, e.Hop}
+	key := hopKey{e.Identity, e.stamp.Rival(), e.Requeues, e.Hop}
 	if e.lastHop {
 		key.hop = math.MaxUint32
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
 )
 
@@ -74,5 +75,19 @@ func TestWhatCountsAsARepeat(t *testing.T) {
 		if (c.a == c.b) != c.isRepeat {
 			t.Errorf("%s should be a repeat: %t", name, c.isRepeat)
 		}
+	}
+}
+
+// The journal drops one of two rivals, and it may be the other one.
+func TestRivalsOfASeriesAreNoRepeats(t *testing.T) {
+	now := time.Now()
+	r := backend.Record{ID: "report", Repeat: "@every 1s", Start: now, At: now, FirstAt: now, Attempt: 1}
+	pulled := func(rival uint64) decodedMessage {
+		stamp := codec.Stamp{Since: now, Lineage: codec.Lineage{Turn: 2, Copy: rival}}
+		envelope := codec.Envelope{Identity: 7, Requeues: 1, Record: backend.AppendRecord(codec.AppendStamp(nil, stamp), r)}
+		return decodedMessage{entries: decodeEntries("q", codec.EncodeEnvelopes([]codec.Envelope{envelope}))}
+	}
+	if got := newLedger().add(newCursor(0), []decodedMessage{pulled(1), pulled(2), pulled(1)}, 3, time.Second); len(got) != 2 {
+		t.Errorf("%d tasks were kept, want each rival once", len(got))
 	}
 }

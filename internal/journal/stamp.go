@@ -44,6 +44,15 @@ func stampOf(r backend.Record, stored codec.Stamp) *Stamp {
 // IsSuperseded reports whether a check has found the task cancelled or replaced.
 func (s *Stamp) IsSuperseded() bool { return s != nil && s.superseded }
 
+// Rival tells apart the messages of a series that a check may judge differently. Of two
+// such, a driver must not drop one as a repeat: the check may drop the other.
+func (s *Stamp) Rival() uint64 {
+	if s == nil {
+		return 0
+	}
+	return s.stored.Lineage.Copy
+}
+
 func (s *Stamp) mark() codec.Mark { return codec.Mark{Key: s.key, Version: s.stored.Version} }
 
 func (s *Stamp) lacksMark() bool {
@@ -68,7 +77,8 @@ func Encode(r backend.Record, s *Stamp) []byte {
 	stored := s.stored
 	if s.isSeries() && !r.At.Equal(s.due) {
 		// Of two copies, the one that was sent first is likely to be seen first, so it should win.
-		stored.Lineage.Turn, stored.Lineage.Copy = stored.Lineage.Turn+1, uint64(stored.Through)<<16|rand.Uint64N(1<<16)
+		// A wrong clock only lets the other win.
+		stored.Lineage.Turn, stored.Lineage.Copy = stored.Lineage.Turn+1, uint64(time.Now().UnixMicro())<<12|rand.Uint64N(1<<12)
 	}
 	return backend.AppendRecord(codec.AppendStamp(nil, stored), s.Refreshed(r))
 }
