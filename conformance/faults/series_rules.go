@@ -66,10 +66,18 @@ func (s seriesHistory) offGrid() (event, bool) {
 }
 
 // unfinished finds an occurrence that the series went on from, though no attempt succeeded.
+// One that fell due before an earlier one had last ended is skipped by the contract, even if
+// a fault's second copy has begun it.
 func (s seriesHistory) unfinished() (event, bool) {
+	var lastEnd time.Time
 	for i, o := range s.occurrences {
-		if i < len(s.occurrences)-1 && count(o.steps, ended) == 0 {
+		if i < len(s.occurrences)-1 && count(o.steps, ended) == 0 && o.steps[0].Occurrence.After(lastEnd) {
 			return o.steps[0], true
+		}
+		for _, e := range o.steps {
+			if e.Kind == ended && e.Time.After(lastEnd) {
+				lastEnd = e.Time
+			}
 		}
 	}
 	return event{}, false

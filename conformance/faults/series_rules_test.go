@@ -49,6 +49,7 @@ func TestTheJudgeOfSeries(t *testing.T) {
 		"ended by the kill":              {runs: [][]event{onTime(18, 20)}, want: []string{"ended"}, counts: Series{Ended: 1}},
 		"only an old occurrence ran":     {runs: [][]event{ran(20, 41, 41)}, want: []string{"ended"}, counts: Series{Ended: 1}},
 		"went on without an occurrence":  {runs: [][]event{cut, onTime(24, 40)}, want: []string{"lost an occurrence"}},
+		"a rival's occurrence, skipped":  {runs: [][]event{onTime(20), {stepOf(started, 22, 22)}, ran(20, 23, 23), onTime(24, 40)}, counts: Series{Repeated: 1}},
 		"twice when steady":              {runs: [][]event{onTime(40, 40)}, want: []string{"forked", "repeats"}, counts: Series{Repeated: 1, Forked: 1}},
 		"the kill's repeat, when steady": {runs: [][]event{onTime(20), ran(20, 41, 41), onTime(42)}, want: []string{"forked"}, counts: Series{Repeated: 1, Forked: 1}},
 		"two in a period when steady":    {runs: [][]event{ran(40, 42, 42), ran(42, 43, 43)}, want: []string{"forked"}, counts: Series{Forked: 1}},
