@@ -33,6 +33,7 @@ type outgoing struct {
 	due   time.Time // the zero time sends it straight there
 
 	stamped bool // it follows the journal, and so takes no hop beyond the horizon
+	retried bool // it is for a Retry
 
 	// One of these may take the place of due.
 	delay   *DelayConfig

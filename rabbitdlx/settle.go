@@ -42,7 +42,9 @@ func (s *session) settle(ctx context.Context, outcomes []backend.Outcome) []erro
 			done = append(done, tag)
 		case backend.Retry:
 			in.Record, in.suspect = o.Record, false
-			fallthrough
+			out := in.toOutgoing()
+			out.retried = true
+			replaced[i] = s.replace(tag, out)
 		case backend.Release:
 			replaced[i] = s.replace(tag, in.toOutgoing())
 		case backend.Dead:
@@ -111,6 +113,9 @@ func (s *session) sendForwards(forwards []forward) []error {
 	for i, f := range forwards {
 		if errs[i] == nil {
 			replaced = append(replaced, f.tag)
+			if f.replacement.retried {
+				s.journal.Retried(f.replacement.Body)
+			}
 		}
 	}
 	s.ack(replaced)

@@ -190,6 +190,9 @@ func (c *consumer) resend(ctx context.Context, entries []*entry, outgoingOf func
 	for _, i := range open {
 		if errs[i] == nil {
 			c.ledger.finish(entries[i])
+			if tasks[i].retried {
+				c.journal.Retried(tasks[i].Record)
+			}
 		}
 	}
 	return errs
@@ -224,7 +227,11 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 		case backend.Dead:
 			return c.deadLetter(ctx, entries, func(i int) string { return group[i].Reason })
 		case backend.Retry, backend.Release:
-			return c.resend(ctx, entries, func(i int) outgoing { return entries[i].requeued(group[i].Outcome.Record) })
+			return c.resend(ctx, entries, func(i int) outgoing {
+				next := entries[i].requeued(group[i].Outcome.Record)
+				next.retried = action == backend.Retry
+				return next
+			})
 		}
 		return nil
 	})

@@ -25,9 +25,10 @@ const (
 // An outgoing is a task that is about to be sent on its next hop.
 type outgoing struct {
 	codec.Envelope
-	queue string
-	due   time.Time
-	fresh bool // it has just been scheduled
+	queue   string
+	due     time.Time
+	fresh   bool // it has just been scheduled
+	retried bool // it is for a Retry
 }
 
 // shardOf returns the number from which a task's message queue follows. Duplicates of a

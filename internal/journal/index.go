@@ -11,9 +11,10 @@ import (
 // An index holds the marks of a journal, from some time on and as far as it has been
 // read. It does no I/O, and is not safe for concurrent use.
 type index struct {
-	from time.Time // it has every mark that was written since
-	log  uint32
-	next int64 // the position after the last entry
+	from  time.Time // it has every mark that was written since
+	log   uint32
+	first int64 // the position of the first entry that it was given
+	next  int64 // the position after the last entry
 
 	// born is when the journal began, if the index goes back that far.
 	born time.Time
@@ -44,6 +45,9 @@ type placed struct {
 
 // add takes in the journal's next entry. One that cannot be decoded supersedes nothing.
 func (x *index) add(e Entry, now time.Time) (pauseChanged bool) {
+	if x.next == 0 {
+		x.first = e.Position
+	}
 	x.log, x.next = e.Log, e.Position+1
 	entry, err := codec.DecodeJournalEntry(e.Body)
 	if err != nil {

@@ -54,8 +54,9 @@ func (x *index) seriesOf(key codec.Key, rule uint64) series {
 
 func (x *index) addSeries(m codec.SeriesMark, position int64, writtenAt, now time.Time) {
 	s := x.seriesOf(m.Key, m.Rule)
-	if m.Event == codec.Seen && s.ended >= m.Through {
-		return // it was ended after its worker had checked it
+	checkedBeforeIndex := m.Through < x.first && writtenAt.Before(x.from.Add(x.margin/2))
+	if m.Event == codec.Seen && (s.ended >= m.Through || checkedBeforeIndex) {
+		return // it was ended after its worker had checked it, or may have been
 	}
 	g := x.newest(position, now)
 	if m.Event != codec.Seen {
@@ -120,6 +121,26 @@ type sighting struct {
 	written chan struct{} // closed after the try
 }
 
+func (s *Stamp) seenMark() codec.SeriesMark {
+	return codec.SeriesMark{Mark: s.mark(), Event: codec.Seen, Rule: s.rule, Lineage: s.stored.Lineage, Through: s.stored.Through}
+}
+
+// Retried is told of a task from Encode that the broker has stored for a Retry. If that is a
+// series it is marked at once, so that no rival repeats its next occurrence. It does not block.
+func (r *Reader) Retried(task []byte) {
+	stored, _, err := codec.CutStamp(task)
+	if err != nil || stored.Lineage.Turn == 0 || stored.State != codec.Found {
+		return
+	}
+	r.mu.Lock()
+	checked := stored.Log == r.index.log && time.Since(stored.Since) < r.margin()/2
+	r.mu.Unlock()
+	// One that was not may have been cancelled too long ago for others to tell.
+	if _, s, err := Decode(r.queue, task); checked && err == nil {
+		r.writerOf(r.queue).sightings.Add(sighting{s.seenMark(), make(chan struct{})})
+	}
+}
+
 // markSeen marks the series that a check has found in need of that, and reports whether there
 // were any. One that it fails to mark is found in need again at its next check.
 func (r *Reader) markSeen(ctx context.Context, stamps []*Stamp) (some bool) {
@@ -127,8 +148,7 @@ func (r *Reader) markSeen(ctx context.Context, stamps []*Stamp) (some bool) {
 	for _, s := range stamps {
 		if s != nil && s.unseen {
 			s.unseen, written = false, make(chan struct{})
-			mark := codec.SeriesMark{Mark: s.mark(), Event: codec.Seen, Rule: s.rule, Lineage: s.stored.Lineage, Through: s.stored.Through}
-			r.writerOf(r.queue).sightings.Add(sighting{mark, written})
+			r.writerOf(r.queue).sightings.Add(sighting{s.seenMark(), written})
 		}
 	}
 	if written != nil {

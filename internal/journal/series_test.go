@@ -58,6 +58,7 @@ func (f fixture) run(worker *Reader, message []byte) (ran *backend.Record, next 
 	again.At = time.Now()
 	if worker.CheckFailures(f.Context(), []backend.Outcome{again}, func(uint64) *Stamp { return stamp })[0].Action == backend.Retry {
 		next = Encode(again.Record, stamp)
+		worker.Retried(next)
 	}
 	return &claim.Record, next
 }
@@ -104,6 +105,7 @@ func TestAnOverdueSeriesOutlastsADeclarationAfterDaysOfDowntime(t *testing.T) {
 func TestASeriesThatWasSeenAfterItsCancelDoesNotOustTheNext(t *testing.T) {
 	onFakeClock(t, func(f fixture) {
 		_, first := f.run(f.reader, f.declare("@daily", "old"))
+		time.Sleep(Horizon) // so that it needs another mark
 		var second []byte
 		f.log.beforeAppend(func(context.Context) error { // between the check and its mark
 			f.log.beforeAppend(nil)
@@ -118,6 +120,28 @@ func TestASeriesThatWasSeenAfterItsCancelDoesNotOustTheNext(t *testing.T) {
 	})
 }
 
+func TestAnOccurrenceThatIsDeliveredAgainAfterItsEndMakesNoRival(t *testing.T) {
+	onFakeClock(t, func(f fixture) {
+		first := f.declare("@daily", "")
+		f.run(f.reader, first)
+		if ran, _ := f.run(f.newWorker(), first); ran != nil {
+			f.Error("it ran again")
+		}
+	})
+}
+
+func TestAnIndexThatBeginsBetweenACancelAndAStaleMarkOustsNoSeries(t *testing.T) {
+	onFakeClock(t, func(f fixture) {
+		first := f.hop(f.reader, f.declare("@daily", "old"))
+		f.cancel("series")
+		f.reader.Retried(first)
+		time.Sleep(3 * time.Hour)
+		if second := f.declare("@daily", "new"); f.hop(f.newWorker(), second) == nil {
+			f.Error("the series that was declared after the cancel was dropped")
+		}
+	})
+}
+
 // Messages are declared, hopped, run and copied in any order, on workers that come and go.
 func TestASeriesNeitherEndsNorForks(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
@@ -127,7 +151,8 @@ func TestASeriesNeitherEndsNorForks(t *testing.T) {
 		}), 1, 40).Draw(rt, "steps")
 		var failure string
 		onFakeClock(t, func(f fixture) {
-			f.log.beforeAppend(func(ctx context.Context) error { return retry.Sleep(ctx, time.Millisecond) })
+			slow := func(ctx context.Context) error { return retry.Sleep(ctx, time.Millisecond) }
+			f.log.beforeAppend(slow)
 			var messages [][]byte
 			var want string // the latest payload, or "" after a cancel
 			worker := f.reader
@@ -146,7 +171,12 @@ func TestASeriesNeitherEndsNorForks(t *testing.T) {
 					time.Sleep(time.Duration(s.pick) * time.Hour)
 				case len(messages) == 0:
 				case s.kind == 4: // a crash before the acknowledgement
+					if s.pick%2 == 0 { // and before the mark
+						f.log.beforeAppend(func(context.Context) error { return errors.New("crashed") })
+					}
 					_, next := f.run(worker, messages[i])
+					time.Sleep(time.Second)
+					f.log.beforeAppend(slow)
 					messages = append(messages, next)
 				case s.kind == 5:
 					messages = append(messages, f.hop(worker, messages[i]))
