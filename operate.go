@@ -47,7 +47,7 @@ func Paused(ctx context.Context, s Scheduler, queue string) (paused bool, err er
 // that follow.
 //
 // It answers [ErrNotFound], or [ErrRunning] and changes nothing. Kafka cannot tell that a
-// task is running, and runs it again. It is [ErrUnsupported] where [List] is.
+// task is running, and runs it again afterwards. It is [ErrUnsupported] where [List] is.
 func Reschedule(ctx context.Context, s Scheduler, queue, id string, at time.Time) error {
 	at, atErr := dueTime(Task{At: at}, time.Now())
 	if err := cmp.Or(checkID(id), atErr); err != nil {
@@ -59,8 +59,8 @@ func Reschedule(ctx context.Context, s Scheduler, queue, id string, at time.Time
 }
 
 // Purge deletes a queue's pending tasks, series among them, and returns how many it has
-// deleted, even with an error. Running and dead tasks stay. It is [ErrUnsupported] where
-// [List] is.
+// deleted, even with an error. Dead tasks stay. So do running ones, except on Kafka, which
+// cancels them. It is [ErrUnsupported] where [List] is.
 func Purge(ctx context.Context, s Scheduler, queue string) (purged int, err error) {
 	err = callOptional(ctx, s, queue, "purge a queue, as "+haveListing+" can", func(ctx context.Context, b backend.Remover, queue string) error {
 		// The pages start small, since the tasks may be large.
