@@ -169,14 +169,16 @@ func (r *Reader) verify(ctx context.Context, s *Stamp, cutoff time.Time) (stands
 		}
 		err = r.Check(ctx, stamps, time.Now())
 	}
+	if err == nil && s.lacksMark() {
+		switch err = submit(ctx, r.writerOf(r.queue).voids, s.mark()); {
+		case errors.Is(err, backend.ErrInvalid):
+			return true, nil // the journal takes no marks, so none will come
+		case err == nil && s.isSeries(): // it now has a rank, and may be one declaration too many
+			err = r.Check(ctx, stamps, time.Now())
+		}
+	}
 	if err == nil && r.markSeen(ctx, stamps) {
 		err = r.Check(ctx, stamps, time.Now())
 	}
-	if err != nil || !s.lacksMark() {
-		return !s.superseded, err
-	}
-	if err := submit(ctx, r.writerOf(r.queue).voids, s.mark()); !errors.Is(err, backend.ErrInvalid) {
-		return true, err
-	}
-	return true, nil // the journal takes no marks, so none will come
+	return !s.superseded, err
 }

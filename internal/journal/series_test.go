@@ -142,6 +142,29 @@ func TestAnIndexThatBeginsBetweenACancelAndAStaleMarkOustsNoSeries(t *testing.T)
 	})
 }
 
+// unmarked returns the message of a declaration whose producer died before its mark.
+func unmarked(rule string) []byte {
+	now := time.Now()
+	r := backend.Record{Queue: "q", ID: "series", Repeat: rule, Start: now, At: now, FirstAt: now, Attempt: 1}
+	return Encode(r, newStamp(r, now))
+}
+
+func TestADeclarationThatLostItsMarkRunsOnlyIfThereIsNoSeries(t *testing.T) {
+	onFakeClock(t, func(f fixture) {
+		f.log.beforeAppend(func(ctx context.Context) error { return retry.Sleep(ctx, time.Millisecond) })
+		ran, first := f.run(f.reader, unmarked("@daily"))
+		if ran == nil || first == nil {
+			f.Fatal("the first declaration did not become a series")
+		}
+		if ran, _ := f.run(f.newWorker(), unmarked("@daily")); ran != nil {
+			f.Error("the second declaration ran beside it")
+		}
+		if ran, _ := f.run(f.newWorker(), first); ran == nil {
+			f.Error("the series did not go on")
+		}
+	})
+}
+
 // Messages are declared, hopped, run and copied in any order, on workers that come and go.
 func TestASeriesNeitherEndsNorForks(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
