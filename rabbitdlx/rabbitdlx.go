@@ -91,6 +91,7 @@ func New(ctx context.Context, dial Dialer, config Config) (backend.Backend, erro
 // A broker is the backend: one namespace on one RabbitMQ server or cluster.
 type broker struct {
 	topology
+	journal.Calls
 	config     Config
 	dial       Dialer
 	router     *router
@@ -116,6 +117,7 @@ func start(ctx context.Context, dial Dialer, config Config) (*broker, error) {
 	}
 	b := &broker{config: config, dial: dial}
 	b.journal = journal.New(journal.Config{Log: streams{b}, Logger: config.Logger, Retention: journalRetention, Lead: barrierLead, Horizon: config.horizon})
+	b.Calls = b.journal.Calls("rabbitdlx", config.Journal, b.store)
 	b.topology = topology{namespace: config.Namespace, classic: config.Classic, horizon: b.journal.Horizon}
 	b.life, b.stop = context.WithCancel(context.Background())
 	b.router = newRouter(b.life, b.dial, b.topology)
@@ -146,26 +148,12 @@ func (b *broker) Info() backend.Info {
 	return backend.Info{Name: "rabbitdlx", Lead: rungs.Hold(), Prefetches: true, Repeats: b.config.Journal, Capabilities: has}
 }
 
-func (b *broker) Put(ctx context.Context, records []backend.Record) []error {
-	if b.config.Journal {
-		return b.journal.Put(ctx, records, b.store)
-	}
-	return b.store(ctx, records, make([]*journal.Stamp, len(records)))
-}
-
 func (b *broker) store(ctx context.Context, records []backend.Record, stamps []*journal.Stamp) []error {
 	messages := make([]outgoing, len(records))
 	for i, r := range records {
 		messages[i] = stampedOutgoing(r, stamps[i])
 	}
 	return b.publisher.send(ctx, messages)
-}
-
-func (b *broker) Cancel(ctx context.Context, queue, id string) error {
-	if !b.config.Journal {
-		return fmt.Errorf("%w: rabbitdlx can cancel only with journal=true", backend.ErrUnsupported)
-	}
-	return b.journal.Cancel(ctx, queue, id)
 }
 
 func (b *broker) Close() error {

@@ -115,6 +115,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 	b := &rocketBackend{config: config, planner: newPlanner(config), prefix: names.Fit(config.Namespace, "_", 40) + "-", hosts: newHosts(dialer)}
 	b.routes.byTopic, b.deadLogs.byQueue = map[string]*cachedRoute{}, map[string]*cachedLog{}
 	b.journal = journal.New(journal.Config{Log: &journalTopics{backend: b}, Logger: config.Logger, Retention: config.Retention, Horizon: config.horizon})
+	b.Calls = b.journal.Calls("rocketlevels", config.Journal, b.store)
 	b.nameServers = &nameServers{hosts: b.hosts, addresses: hedge.NewHosts(config.NameServers, 0)}
 	// Any answer from a name server will do. Brokers are met topic by topic. The topic
 	// is the namespace's own, since RocketMQ's proxy checks the right to ask.
@@ -127,6 +128,7 @@ func New(ctx context.Context, config Config) (backend.Backend, error) {
 // A rocketBackend is a client of one RocketMQ cluster, for one namespace. It implements
 // backend.Backend.
 type rocketBackend struct {
+	journal.Calls
 	config  Config
 	planner planner
 	prefix  string // begins the name of every topic and group
@@ -178,13 +180,6 @@ func (b *rocketBackend) Info() backend.Info {
 // renewalAge is how old a message may grow before a worker writes it again.
 func (b *rocketBackend) renewalAge() time.Duration { return b.config.Retention / 24 }
 
-func (b *rocketBackend) Put(ctx context.Context, records []backend.Record) []error {
-	if b.config.Journal {
-		return b.journal.Put(ctx, records, b.store)
-	}
-	return b.store(ctx, records, make([]*journal.Stamp, len(records)))
-}
-
 func (b *rocketBackend) store(ctx context.Context, records []backend.Record, stamps []*journal.Stamp) []error {
 	tasks := make([]outgoing, len(records))
 	var first uint64
@@ -196,13 +191,6 @@ func (b *rocketBackend) store(ctx context.Context, records []backend.Record, sta
 		tasks[i] = outgoing{Envelope: envelope, queue: r.Queue, due: r.At, fresh: true}
 	}
 	return b.send(ctx, tasks)
-}
-
-func (b *rocketBackend) Cancel(ctx context.Context, queue, id string) error {
-	if !b.config.Journal {
-		return fmt.Errorf("%w: rocketlevels can cancel only with journal=true", backend.ErrUnsupported)
-	}
-	return b.journal.Cancel(ctx, queue, id)
 }
 
 func describe(doing string, err error) error {

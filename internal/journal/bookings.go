@@ -4,16 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/timetable"
 )
 
-// Book implements backend.Limiter. It uses a queue's journal as its log, whether or not any
-// task follows that.
-func (j *Journal) Book(ctx context.Context, queue string, b backend.Booking) (time.Time, bool, error) {
-	return j.bookings.Book(ctx, queue, b)
-}
-
+// A bookingLog is a journal as the log of a rate limit's timetable.
 type bookingLog struct {
 	log    Log
 	queue  string

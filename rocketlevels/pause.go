@@ -4,35 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
-	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/rocketlevels/internal/remoting"
 )
-
-var errPauseNeedsJournal = fmt.Errorf("%w: rocketlevels can pause a queue only with journal=true", backend.ErrUnsupported)
-
-// SetPaused implements backend.Pauser.
-func (b *rocketBackend) SetPaused(ctx context.Context, queue string, paused bool) error {
-	if !b.config.Journal {
-		return errPauseNeedsJournal
-	}
-	return b.journal.SetPaused(ctx, queue, paused)
-}
-
-// Paused implements backend.Pauser.
-func (b *rocketBackend) Paused(ctx context.Context, queue string) (bool, error) {
-	if !b.config.Journal {
-		return false, errPauseNeedsJournal
-	}
-	return b.journal.Log.Paused(ctx, queue)
-}
-
-// Book implements backend.Limiter.
-func (b *rocketBackend) Book(ctx context.Context, queue string, booking backend.Booking) (time.Time, bool, error) {
-	return b.journal.Book(ctx, queue, booking)
-}
 
 // A pause must outlive any message. So it is kept as an ownership mark is: as the readers'
 // offset, 1 or 0, for a message queue of the journal's topic that does not exist.
