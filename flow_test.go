@@ -56,9 +56,6 @@ func (s *starts) handle(ctx context.Context, _ tarry.Delivery) error {
 	s.mu.Lock()
 	s.times = append(s.times, time.Now())
 	s.mu.Unlock()
-	if s.takes == 0 { // with -race, selecting on an expired timer in a bubble has crashed Go's runtime
-		return nil
-	}
 	return retry.Sleep(ctx, s.takes)
 }
 

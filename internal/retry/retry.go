@@ -45,6 +45,9 @@ func (b Backoff) While(ctx context.Context, transient func(error) bool, try func
 
 // Sleep pauses for d, or until ctx ends.
 func Sleep(ctx context.Context, d time.Duration) error {
+	if d <= 0 { // a select would choose at random between the timer and an ended ctx
+		return ctx.Err()
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

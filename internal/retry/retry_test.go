@@ -60,6 +60,16 @@ func TestWhileRepeatsOnlyTransientErrors(t *testing.T) {
 	}
 }
 
+func TestSleepingForNoTimeReportsAnEndedContext(t *testing.T) {
+	ended, end := context.WithCancel(t.Context())
+	end()
+	for d := range time.Duration(50) {
+		if live, over := Sleep(t.Context(), -d), Sleep(ended, -d); live != nil || !errors.Is(over, context.Canceled) {
+			t.Fatalf("Sleep(%v) = %v with a live context, and %v with an ended one", -d, live, over)
+		}
+	}
+}
+
 func TestLingerOutlastsItsParentByASecond(t *testing.T) {
 	for parent, want := range map[time.Duration]time.Duration{0: time.Second, 3 * time.Second: 4 * time.Second, time.Hour: CallTimeout} {
 		synctest.Test(t, func(t *testing.T) {
