@@ -59,10 +59,8 @@ func (a *attempt) keepDead() bool {
 			ctx, cancel := context.WithTimeout(a.job.ctx, retry.CallTimeout)
 			defer cancel()
 			err = writer.PutDead(ctx, a.queue, []backend.DeadRecord{dead})
-			if isRefused(err) && !canEscapeReason(dead.Reason) {
+			if isRefused(err) && !escapeReason(&dead.Reason) {
 				return nil
-			} else if isRefused(err) {
-				dead.Reason = shorten(escapeNonASCII(dead.Reason))
 			}
 			return err
 		})

@@ -135,8 +135,7 @@ func (w *worker) try(ctx context.Context, items []settlement) (left []settlement
 		case err == nil:
 			w.reportEnd(&item, stale[i].Load())
 			ended = append(ended, item.job)
-		case isRefused(err) && canEscapeReason(item.outcome.Reason):
-			item.outcome.Reason = shorten(escapeNonASCII(item.outcome.Reason))
+		case isRefused(err) && escapeReason(&item.outcome.Reason):
 			item.markFailed()
 			left, fault = append(left, item), err
 		case isRefused(err) && w.info.Lease > 0: // a claim with no lease would never come back, and is tried again
@@ -188,15 +187,16 @@ func (s *settlement) answer(dropped bool) {
 	}
 }
 
-// canEscapeReason reports whether a refused outcome is worth another try in ASCII. The
-// likely cause of a refusal is a character that the database's encoding lacks.
-func canEscapeReason(reason string) bool {
-	return strings.ContainsFunc(reason, func(r rune) bool { return r >= utf8.RuneSelf })
-}
-
-func escapeNonASCII(text string) string {
-	quoted := strconv.QuoteToASCII(text)
-	return quoted[1 : len(quoted)-1]
+// escapeReason rewrites a refused reason in ASCII, and reports whether that changed it, and
+// so is worth another try. The likely cause of a refusal is a character that the database's
+// encoding lacks.
+func escapeReason(reason *string) bool {
+	if !strings.ContainsFunc(*reason, func(r rune) bool { return r >= utf8.RuneSelf }) {
+		return false
+	}
+	quoted := strconv.QuoteToASCII(*reason)
+	*reason = shorten(quoted[1 : len(quoted)-1])
+	return true
 }
 
 func (w *worker) send(ctx context.Context, outcomes []backend.Outcome) []error {
