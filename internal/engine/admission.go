@@ -51,6 +51,11 @@ func (g *gate) soon(tasks int) int {
 	return tasks
 }
 
+// isBackedUp reports whether some tasks, were they due, would be more than can soon start.
+func (g *gate) isBackedUp(tasks int) bool {
+	return tasks > 0 && (g.free() <= 0 || g.slots != nil && tasks >= g.slots.most)
+}
+
 // setPaused is called by the driver, at any time.
 func (w *worker) setPaused(paused bool) {
 	w.mu.Lock()
@@ -110,7 +115,7 @@ func (w *worker) room() int {
 		return 0
 	case w.intake == onDemand:
 		return w.gate.soon(w.gate.free()) - held
-	case w.intake == untilBacklog && (w.gate.free() <= 0 || w.gate.slots != nil && held >= w.gate.slots.most) && held > 0 && !w.held.First().At.After(time.Now()):
+	case w.intake == untilBacklog && w.gate.isBackedUp(held) && !w.held.First().At.After(time.Now()):
 		return 0
 	case w.heldBytes >= maxHeldBytes:
 		return 0
