@@ -100,7 +100,8 @@ func TestARateLimitHoldsInEveryWindowAndIsUsedByWhoeverIsLeft(t *testing.T) {
 				time.Sleep(periods * c.per)
 				tarrytest.Must(t, errors.Join(workers[0].Stop(), workers[1].Stop()))
 				seen.expectRate(t, c.n, c.per, periods)
-				time.Sleep(periods * c.per)
+				// Each of the two may have left a booking unused, which is four round trips' worth.
+				time.Sleep(2*4*c.roundTrip + periods*c.per)
 				seen.expectRate(t, c.n, c.per, periods)
 			})
 		})
