@@ -34,12 +34,21 @@ func seriesOf(events []event) seriesHistory {
 			s.steps, byDue[due] = append(s.steps, e), append(byDue[due], e)
 		}
 	}
-	asked := s.declaration.Called
 	for _, due := range slices.Sorted(maps.Keys(byDue)) {
-		s.occurrences = append(s.occurrences, occurrence{asked: asked, steps: byDue[due]})
-		asked = byDue[due][0].Time
+		s.occurrences = append(s.occurrences, occurrence{asked: s.askedFor(byDue[due][0].Occurrence), steps: byDue[due]})
 	}
 	return s
+}
+
+// askedFor returns when the run began that can have stored the next occurrence. That was
+// before it was due, so an occurrence that began later was another copy's.
+func (s seriesHistory) askedFor(due time.Time) time.Time {
+	for _, o := range slices.Backward(s.occurrences) {
+		if began := o.steps[0].Time; !began.After(due) {
+			return began
+		}
+	}
+	return s.declaration.Called
 }
 
 func (s seriesHistory) first(matches func(event) bool) (event, bool) {

@@ -42,6 +42,8 @@ func TestTheJudgeOfSeries(t *testing.T) {
 		"cut short by the kill":          {runs: [][]event{cut, ran(20, 23, 23), onTime(24, 40)}, counts: Series{Repeated: 1}},
 		"a stale copy after the kill":    {runs: [][]event{onTime(20, 22), ran(20, 23, 25), onTime(24, 26, 40)}, counts: Series{Repeated: 1}},
 		"a broker's two successors":      {runs: [][]event{onTime(20, 32, 32, 40)}, broker: true, counts: Series{Repeated: 1}},
+		"the kill's rival, run late":     {runs: [][]event{onTime(20), ran(20, 23, 23), ran(22, 25, 25), ran(24, 25, 27), onTime(26, 40)}, counts: Series{Repeated: 1}},
+		"a rival with no fault":          {runs: [][]event{onTime(10), ran(12, 15, 15), ran(14, 15, 17), onTime(16, 40)}, want: []string{"overlapped"}, counts: Series{Overlapped: 1}},
 		"early":                          {runs: [][]event{ran(12, 11, 12), onTime(40)}, want: []string{"started early"}},
 		"off its grid":                   {runs: [][]event{onTime(10, 41)}, want: []string{"left its grid"}, counts: Series{OffGrid: 1}},
 		"before its first time":          {runs: [][]event{onTime(8, 40)}, want: []string{"left its grid"}, counts: Series{OffGrid: 1}},
