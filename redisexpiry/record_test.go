@@ -74,7 +74,7 @@ func (s subject) expect(attempt int, lastError string) tarry.StoredTask {
 func TestLastErrorFollowsItsTask(t *testing.T) {
 	s := newSubject(t, tarry.Task{Repeat: "@daily"})
 	s.retry(s.claim(), 2, strings.Repeat("€", 1000))
-	s.expect(2, strings.Repeat("€", maxLastError/3))
+	s.expect(2, strings.Repeat("€", 500/3))
 
 	const reason = "503: try later"
 	s.retry(s.claim(), 3, reason)

@@ -3,15 +3,12 @@ package redisexpiry
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/codec"
+	"github.com/tarry-go/tarry/internal/limits"
 )
-
-// maxLastError is in bytes. Every task that waits for a retry keeps that much in memory.
-const maxLastError = 500
 
 var actionNames = [...]string{
 	backend.Done: "done", backend.Retry: "retry", backend.Dead: "dead", backend.Release: "release", backend.Extend: "extend",
@@ -28,8 +25,7 @@ func (c *consumer) Settle(ctx context.Context, outcomes []backend.Outcome) []err
 		args = append(args, actionNames[o.Action], o.ID, o.Token)
 		switch o.Action {
 		case backend.Retry, backend.Release:
-			lastError := strings.ToValidUTF8(o.Reason[:min(len(o.Reason), maxLastError)], "")
-			args = append(args, scoreOf(o.At), append(codec.AppendTurn(nil, o.Attempt, o.At, o.FirstAt), lastError...))
+			args = append(args, scoreOf(o.At), append(codec.AppendTurn(nil, o.Attempt, o.At, o.FirstAt), limits.LastError(o.Reason)...))
 		default:
 			args = append(args, o.Reason, "")
 		}

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -35,6 +36,13 @@ func checkSize(field string, size, limit int) error {
 		return fmt.Errorf("%w %s: %d bytes, and the limit is %d (%d KiB)", backend.ErrInvalid, field, size, limit, limit/1024)
 	}
 	return fmt.Errorf("%w %s: %d bytes, and the limit is %d", backend.ErrInvalid, field, size, limit)
+}
+
+// LastError returns as much of a retry's reason as a store keeps. It is little, since
+// every task that waits for a retry has one.
+func LastError(reason string) string {
+	const maxBytes = 500
+	return strings.ToValidUTF8(reason[:min(len(reason), maxBytes)], "")
 }
 
 // NewID returns 80 random bits after the time. IDs that sort by time land side

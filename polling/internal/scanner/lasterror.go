@@ -4,11 +4,11 @@ import (
 	"bytes"
 	"context"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/doctor"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/polling"
 )
@@ -17,8 +17,6 @@ import (
 // Put does not clear it, and older releases know nothing of it. So it counts only
 // while first_at is the same and the attempt is not the first.
 
-const maxLastError = 500 // bytes
-
 func errorStamp(first int64) []byte { return append(strconv.AppendInt(nil, first, 10), ' ') }
 
 // encodeLastError returns nil for an outcome that has no error to record.
@@ -26,7 +24,7 @@ func encodeLastError(o backend.Outcome) []byte {
 	if o.Action != backend.Retry || o.Reason == "" {
 		return nil
 	}
-	return append(errorStamp(o.FirstAt.UnixNano()), strings.ToValidUTF8(o.Reason[:min(len(o.Reason), maxLastError)], "")...)
+	return append(errorStamp(o.FirstAt.UnixNano()), limits.LastError(o.Reason)...)
 }
 
 func decodeLastError(r Row, stored []byte) string {
