@@ -93,11 +93,17 @@ func parse(text string) (Rule, error) {
 	return parseCron(fields, zone)
 }
 
+// ZoneName returns the name of the zone that a normalized rule begins with.
+func ZoneName(text string) (name string, named bool) {
+	first, _, _ := strings.Cut(text, " ")
+	return strings.CutPrefix(strings.TrimPrefix(first, "CRON_"), "TZ=")
+}
+
 func cutZone(fields []string) (zone *time.Location, rest []string, err error) {
 	if len(fields) == 0 {
 		return time.UTC, nil, nil
 	}
-	name, named := strings.CutPrefix(strings.TrimPrefix(fields[0], "CRON_"), "TZ=")
+	name, named := ZoneName(fields[0])
 	switch {
 	case !named:
 		return time.UTC, fields, nil

@@ -21,7 +21,7 @@ func ParseRepeat(text string, zone *time.Location) (string, error) {
 		return "", err
 	}
 	isInterval := strings.HasPrefix(text, "@every") && !strings.HasSuffix(text, "mo")
-	if _, named := ruleZoneName(text); named || isInterval || zone == nil || zone == time.UTC {
+	if _, named := repeat.ZoneName(text); named || isInterval || zone == nil || zone == time.UTC {
 		return text, nil
 	}
 	if zone == time.Local || zoneOffset.MatchString(zone.String()) {
@@ -32,15 +32,10 @@ func ParseRepeat(text string, zone *time.Location) (string, error) {
 
 // RuleZone returns the zone that a rule names, or nil.
 func RuleZone(rule string) *time.Location {
-	name, named := ruleZoneName(rule)
+	name, named := repeat.ZoneName(rule)
 	if !named {
 		return nil
 	}
 	zone, _ := time.LoadLocation(name) // repeat.Parse reports one that is unknown
 	return zone
-}
-
-func ruleZoneName(rule string) (name string, named bool) {
-	first, _, _ := strings.Cut(rule, " ")
-	return strings.CutPrefix(strings.TrimPrefix(first, "CRON_"), "TZ=")
 }
