@@ -39,11 +39,15 @@ func scheduleApart(t *testing.T, s tarry.Scheduler, prefix string, n int) (tasks
 	return tasks
 }
 
-// awaitSaved waits until the workers' offsets have passed all that has been sent so far.
-func awaitSaved(t *testing.T, b *rocketBackend) {
+// awaitSaved waits until the workers' offsets have passed all that has been sent so far,
+// and returns the message queues. It sends nothing itself, so no save is then under way.
+func awaitSaved(t *testing.T, b *rocketBackend) []messageQueue {
 	t.Helper()
-	group := b.topic(workersGroup, "default")
-	for _, mq := range ensure(t, b, b.topic(tasksTopic, "default")) {
+	topic, group := b.topic(tasksTopic, "default"), b.topic(workersGroup, "default")
+	route, err := b.awaitRoute(t.Context(), topic)
+	tarrytest.Must(t, err)
+	mqs := readable(topic, route)
+	for _, mq := range mqs {
 		conn, err := b.connTo(t.Context(), mq)
 		tarrytest.Must(t, err)
 		batch, err := b.peek(t.Context(), group, mq, 0)
@@ -53,6 +57,7 @@ func awaitSaved(t *testing.T, b *rocketBackend) {
 			return err == nil && offset >= batch.End
 		})
 	}
+	return mqs
 }
 
 func TestSlowTaskHoldsBackNoOffsetAndOutlivesItsWorker(t *testing.T) {
@@ -170,9 +175,7 @@ func TestTopicMadeAgainAndMarkedByAnother(t *testing.T) {
 	s := tarrytest.Open(t, url)
 	w := tarrytest.Work(t, s, "", nil)
 	tarrytest.AwaitAll(t, scheduleApart(t, s, "before-", 200), w)
-	awaitSaved(t, b)
-	topic := b.topic(tasksTopic, "default")
-	mqs := ensure(t, b, topic)
+	topic, mqs := b.topic(tasksTopic, "default"), awaitSaved(t, b)
 	conn, err := b.connTo(t.Context(), mqs[0])
 	tarrytest.Must(t, err)
 	tarrytest.Must(t, errors.Join(conn.DeleteTopic(t.Context(), topic), b.probe(t.Context(), mqs[0])))
