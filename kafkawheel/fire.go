@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/tarry-go/tarry/internal/wake"
+	"github.com/tarry-go/tarry/internal/clock"
 )
 
 // maxReady bounds the due tasks that are taken out of one partition's wheel.
@@ -15,6 +15,8 @@ const maxReady = 4096
 // until that has been read. A Cancel that returned before the due time is below that
 // end, and so is never missed.
 func (p *partition) fire(ctx context.Context) error {
+	timer := clock.NewTimer(p.wakeFirer.Send)
+	defer timer.Stop()
 	for {
 		p.mu.Lock()
 		x, asked := p.index, p.catchUpsAsked
@@ -35,12 +37,10 @@ func (p *partition) fire(ctx context.Context) error {
 			}
 			continue
 		}
-		var timeout <-chan time.Time
 		if set && !idle {
-			timeout = time.After(wake.Nap(time.Until(next)))
+			timer.Set(next)
 		}
 		select {
-		case <-timeout:
 		case <-p.wakeFirer:
 		case <-ctx.Done():
 			return nil

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tarry-go/tarry/internal/clock"
 	"github.com/tarry-go/tarry/internal/wake"
 )
 
@@ -48,6 +49,8 @@ func (a *Alarm) Nudge() {
 // Ringing unsets the alarm before Wait returns, so a time that is set while the
 // caller reads the store is kept for the next Wait.
 func (a *Alarm) Wait(ctx context.Context, deadline time.Time) (rang bool, err error) {
+	timer := clock.NewTimer(a.changed.Send)
+	defer timer.Stop()
 	for ctx.Err() == nil {
 		now := time.Now()
 		at, rang, nudged := a.poll(now)
@@ -57,12 +60,10 @@ func (a *Alarm) Wait(ctx context.Context, deadline time.Time) (rang bool, err er
 		if at.IsZero() || !deadline.IsZero() && deadline.Before(at) {
 			at = deadline
 		}
-		var timeout <-chan time.Time
 		if !at.IsZero() {
-			timeout = time.After(wake.Nap(at.Sub(now)))
+			timer.Set(at)
 		}
 		select {
-		case <-timeout:
 		case <-a.changed:
 		case <-ctx.Done():
 		}

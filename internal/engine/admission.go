@@ -62,7 +62,7 @@ func (w *worker) setPaused(paused bool) {
 	defer w.mu.Unlock()
 	w.gate.paused = paused
 	if w.held.Len() > 0 {
-		w.dispatchIn(0)
+		w.timer.Set(time.Now())
 	}
 	w.roomMade.Send()
 }

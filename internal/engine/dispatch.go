@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"time"
-
-	"github.com/tarry-go/tarry/internal/wake"
 )
 
 // dispatch starts the held jobs that are due, as far as the gate admits them. This
@@ -13,17 +11,15 @@ func (w *worker) dispatch() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	defer w.roomMade.Send()
-	if w.timer != nil {
-		w.timer.Stop()
-	}
 	if w.taking.Err() != nil {
+		w.timer.Stop()
 		w.releaseHeld()
 		return
 	}
 	for w.gate.free() > 0 && w.held.Len() > 0 {
 		now := time.Now()
-		if wait := w.held.First().At.Sub(now); wait > 0 {
-			w.dispatchIn(wake.Nap(wait))
+		if due := w.held.First().At; due.After(now) {
+			w.timer.Set(due)
 			return
 		}
 		if !w.gate.slots.isOpen(now) {
@@ -50,14 +46,6 @@ func (w *worker) releaseHeld() {
 	for w.held.Len() > 0 {
 		w.release(w.unhold(w.held.First().Value))
 	}
-}
-
-func (w *worker) dispatchIn(d time.Duration) {
-	if w.timer == nil {
-		w.timer = time.AfterFunc(d, w.dispatch)
-		return
-	}
-	w.timer.Reset(d)
 }
 
 func (w *worker) unhold(j *job) *job {

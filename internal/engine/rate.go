@@ -117,13 +117,13 @@ func (w *worker) awaitSlot() {
 	switch wait := s.untilNear(now); {
 	case wait > 0 && w.intake == onDemand:
 		w.releaseHeld()
-		w.dispatchIn(wake.Nap(wait))
+		w.timer.Set(now.Add(wait))
 	case open && w.gate.free() > 0 && w.held.Len() > 0: // it has opened just now
-		w.dispatchIn(0)
+		w.timer.Set(now)
 	case !open && len(s.times) > 0 && w.held.Len() > 0:
-		w.dispatchIn(wake.Nap(s.times[0].Sub(now)))
+		w.timer.Set(s.times[0])
 	case !open && s.askAt.After(now) && w.held.Len() > 0:
-		w.dispatchIn(wake.Nap(s.askAt.Sub(now)))
+		w.timer.Set(s.askAt)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/clock"
 	"github.com/tarry-go/tarry/internal/outage"
 	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/internal/timeheap"
@@ -95,16 +96,16 @@ type worker struct {
 	heldBytes int
 	gate      gate
 	pace      pace
-	timer     *time.Timer // for the first held job
-	surplus   *time.Timer // set while a look for too many due jobs is to come
-	overruns  *time.Timer // for the first handler that may outlast its Timeout
+	timer     *clock.Timer // for the next dispatch
+	surplus   *time.Timer  // set while a look for too many due jobs is to come
+	overruns  *time.Timer  // for the first handler that may outlast its Timeout
 
 	unrecorded []settlement // outcomes whose first try failed
 	retrying   bool
 }
 
 func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker {
-	return &worker{
+	w := &worker{
 		Policy:   policy,
 		backend:  e.backend,
 		info:     e.info,
@@ -117,6 +118,8 @@ func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker 
 		toIdle:   make(chan *job),
 		jobs:     map[*job]struct{}{},
 	}
+	w.timer = clock.NewTimer(w.dispatch)
+	return w
 }
 
 func (w *worker) run(ctx context.Context) error {

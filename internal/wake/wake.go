@@ -1,8 +1,6 @@
 // Package wake is how tarry's goroutines sleep until there is something to do.
 package wake
 
-import "time"
-
 // A Signal wakes the one goroutine that receives from it. If that goroutine is busy,
 // the signal is kept for when it next waits, and several count as one.
 type Signal chan struct{}
@@ -16,11 +14,4 @@ func (s Signal) Send() {
 	case s <- struct{}{}:
 	default:
 	}
-}
-
-// Nap returns how much of the remaining time to sleep before reading the wall
-// clock again: timers do not follow it when it is stepped. Naps grow with the
-// distance, so that years pass in a few hundred of them on a fake clock.
-func Nap(remaining time.Duration) time.Duration {
-	return min(remaining, max(time.Second, remaining/16))
 }

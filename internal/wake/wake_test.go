@@ -1,9 +1,6 @@
 package wake
 
-import (
-	"testing"
-	"time"
-)
+import "testing"
 
 func TestSignalsAreKeptAndCountAsOne(t *testing.T) {
 	s := NewSignal()
@@ -18,19 +15,5 @@ func TestSignalsAreKeptAndCountAsOne(t *testing.T) {
 		if received != min(sent, 1) {
 			t.Errorf("%d signals woke the receiver %d times", sent, received)
 		}
-	}
-}
-
-func TestNapsAreFewAndNeverOversleep(t *testing.T) {
-	naps := 0
-	for left := 10 * 365 * 24 * time.Hour; left > 0; naps++ {
-		nap := Nap(left)
-		if nap <= 0 || nap > left || nap > time.Second && nap > left/16 {
-			t.Fatalf("Nap(%v) = %v", left, nap)
-		}
-		left -= nap
-	}
-	if naps > 500 {
-		t.Errorf("ten years took %d naps", naps)
 	}
 }
