@@ -1,10 +1,11 @@
-// Package wheel is a hierarchical timing wheel with a tick of one millisecond.
+// Package wheel is a hierarchical timing wheel with a tick of one microsecond.
 //
 // It is passive: it has no goroutine and reads no clock. Its owner hands it the
 // time, and sleeps until Next. It is not safe for concurrent use.
 package wheel
 
 import (
+	"math"
 	"math/bits"
 	"time"
 )
@@ -74,7 +75,7 @@ func (w *Wheel[T]) Value(h Handle) *T { return &w.node(h).value }
 // Set makes a timer due at a time, which is rounded up to the tick.
 func (w *Wheel[T]) Set(h Handle, at time.Time) {
 	w.Park(h)
-	w.node(h).tick = at.Add(time.Millisecond - 1).UnixMilli()
+	w.node(h).tick = at.Add(time.Microsecond - 1).UnixMicro()
 	w.place(h)
 }
 
@@ -106,15 +107,27 @@ func (w *Wheel[T]) Park(h Handle) {
 // of the earliest timer; or false if none is set.
 func (w *Wheel[T]) Next() (time.Time, bool) {
 	if w.heads[dueList] != 0 {
-		return time.UnixMilli(w.now), true
+		return time.UnixMicro(w.now), true
 	}
-	_, tick, ok := w.nextBucket()
-	return time.UnixMilli(tick), ok
+	list, start, ok := w.nextBucket()
+	if !ok {
+		return time.Time{}, false
+	}
+	// To wake at the start of each level's bucket would cost more than to read a short list.
+	const short = 16
+	head, earliest := w.heads[list], int64(math.MaxInt64)
+	for h, n := head, 0; n < short; n++ {
+		earliest = min(earliest, w.node(h).tick)
+		if h = w.node(h).next; h == head {
+			return time.UnixMicro(earliest), true
+		}
+	}
+	return time.UnixMicro(start), true
 }
 
 // Pop parks and returns a timer that is due by now, or zero.
 func (w *Wheel[T]) Pop(now time.Time) Handle {
-	tick := max(0, now.UnixMilli())
+	tick := max(0, now.UnixMicro())
 	if tick < w.now { // the clock was set back
 		w.now = tick
 		for list := range w.heads {

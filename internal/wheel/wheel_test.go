@@ -37,7 +37,7 @@ func TestAgainstAHeap(t *testing.T) {
 			at := now.Add(span(t))
 			w.Set(h, at)
 			*w.Value(h) = int(h)
-			set[h] = model.Push(at.Add(time.Millisecond-1).Truncate(time.Millisecond), h)
+			set[h] = model.Push(at.Add(time.Microsecond-1).Truncate(time.Microsecond), h)
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"add":    func(t *rapid.T) { start(t, w.Add(0)) },
@@ -69,6 +69,28 @@ func TestAgainstAHeap(t *testing.T) {
 			},
 		})
 	})
+}
+
+func TestSparseTimersTakeOneWakeEach(t *testing.T) {
+	var w wheel.Wheel[int]
+	now := time.Unix(1_800_000_000, 0)
+	w.Pop(now)
+	const timers = 1000
+	for i := range timers {
+		w.Set(w.Add(i), now.Add(time.Duration(i+1)*5001*time.Microsecond))
+	}
+	wakes := 0
+	for next, ok := w.Next(); ok; next, ok = w.Next() {
+		wakes++
+		for h := w.Pop(next); h != 0; h = w.Pop(next) {
+			if want := now.Add(time.Duration(*w.Value(h)+1) * 5001 * time.Microsecond); !next.Equal(want) {
+				t.Fatalf("a timer for %v came at %v", want, next)
+			}
+		}
+	}
+	if wakes > timers*11/10 {
+		t.Errorf("%d timers took %d wakes", timers, wakes)
+	}
 }
 
 // BenchmarkTimers adds timers over the next day, and then removes them in another
