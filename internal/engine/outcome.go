@@ -79,9 +79,5 @@ func (a *attempt) markDead(err error) {
 
 // reasonOf replaces NUL and broken UTF-8, which servers refuse in text.
 func reasonOf(err error) string {
-	return shorten(strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD"))
-}
-
-func shorten(reason string) string {
-	return strings.ToValidUTF8(reason[:min(len(reason), maxReasonBytes)], "")
+	return limits.Shorten(strings.ReplaceAll(strings.ToValidUTF8(fmt.Sprint(err), "\uFFFD"), "\x00", "\uFFFD"), maxReasonBytes)
 }

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -195,7 +196,7 @@ func escapeReason(reason *string) bool {
 		return false
 	}
 	quoted := strconv.QuoteToASCII(*reason)
-	*reason = shorten(quoted[1 : len(quoted)-1])
+	*reason = limits.Shorten(quoted[1:len(quoted)-1], maxReasonBytes)
 	return true
 }
 

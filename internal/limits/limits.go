@@ -42,7 +42,12 @@ func checkSize(field string, size, limit int) error {
 // every task that waits for a retry has one.
 func LastError(reason string) string {
 	const maxBytes = 500
-	return strings.ToValidUTF8(reason[:min(len(reason), maxBytes)], "")
+	return Shorten(reason, maxBytes)
+}
+
+// Shorten cuts text to at most some bytes, between two characters.
+func Shorten(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
 }
 
 // NewID returns 80 random bits after the time. IDs that sort by time land side
