@@ -70,19 +70,13 @@ func (w *worker) releaseHeldFor(age time.Duration) {
 // watchAfter spares a quick handler the goroutine that would watch its claim.
 const watchAfter = 10 * time.Millisecond
 
-// start prefers a goroutine that has run a handler before, since growing a new
-// one's stack is a fifth of the cost of a short task.
+// start gives j a handler's place, and has it attempted. The caller holds w.mu.
 func (w *worker) start(j *job, now time.Time) {
 	j.started, j.verifying = now, needsVerifying(j.claim)
 	w.watchOverruns(w.overrunLimit())
 	j.ctx, j.cancel = context.WithCancelCause(w.base)
 	j.slot = w.gate.enter()
 	w.handlers.Add(1)
-	select {
-	case w.toIdle <- j:
-	default:
-		go w.serve(j)
-	}
 	if lost, ctx, cancel := j.claim.Lost, j.ctx, j.cancel; lost != nil {
 		j.watch = time.AfterFunc(watchAfter, func() {
 			select {
@@ -92,21 +86,5 @@ func (w *worker) start(j *job, now time.Time) {
 			}
 		})
 	}
-}
-
-func (w *worker) serve(j *job) {
-	const maxIdle = 256
-	for {
-		w.attempt(j)
-		if w.idle.Add(1) > maxIdle {
-			w.idle.Add(-1)
-			return
-		}
-		select {
-		case j = <-w.toIdle:
-			w.idle.Add(-1)
-		case <-w.taking.Done():
-			return
-		}
-	}
+	w.crew.run(j)
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -87,8 +86,7 @@ type worker struct {
 	handlers sync.WaitGroup
 	reports  sync.WaitGroup // attempts that have ended, and are yet to be logged
 	roomMade wake.Signal
-	toIdle   chan *job    // idle goroutines wait on it
-	idle     atomic.Int64 // counts them
+	crew     *crew
 
 	mu        sync.Mutex
 	jobs      map[*job]struct{} // in every stage
@@ -115,7 +113,6 @@ func newWorker(e *Engine, queue string, handler Handler, policy Policy) *worker 
 		handler:  handler,
 		logger:   e.logger.With("queue", queue),
 		roomMade: wake.NewSignal(),
-		toIdle:   make(chan *job),
 		jobs:     map[*job]struct{}{},
 	}
 	w.timer = clock.NewTimer(w.dispatch)
@@ -138,6 +135,7 @@ func (w *worker) run(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	w.taking, w.base = ctx, context.WithoutCancel(ctx)
+	w.crew = newCrew(w.attempt, ctx.Done())
 	upkeep, stopUpkeep := context.WithCancel(w.base)
 	defer stopUpkeep()
 	w.outcomes = batch.New(
