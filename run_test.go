@@ -91,7 +91,7 @@ func TestAClaimThatComesEarlyIsHeld(t *testing.T) {
 }
 
 func TestTheHoldIsBoundedAndGivenBack(t *testing.T) {
-	for payload, most := range map[int]int64{0: 8192, 256 << 10: 512} {
+	for payload, most := range map[int]int64{0: 32768, 256 << 10: 512} {
 		synctest.Test(t, func(t *testing.T) {
 			var claimed atomic.Int64
 			shared := make([]byte, payload)
@@ -102,7 +102,7 @@ func TestTheHoldIsBoundedAndGivenBack(t *testing.T) {
 				c.At, c.Payload = c.At.Add(time.Second), shared
 			}
 			s := tarrytest.New(t, b)
-			tarrytest.ScheduleMany(t, s, 10_000, tarry.Task{})
+			tarrytest.ScheduleMany(t, s, 40_000, tarry.Task{})
 			w := tarrytest.Work(t, s, "", nil)
 			synctest.Wait()
 			tarrytest.Must(t, w.Stop())

@@ -69,7 +69,9 @@ func (w *worker) setPaused(paused bool) {
 
 // Bounds on what a worker keeps beside its running tasks.
 const (
-	maxHeld      = 8192
+	// maxHeld has room for all that a broker delivers early, or one that is due first could be left out.
+	maxHeld      = 32768
+	maxWaiting   = 8192 // of those, how many that are due it takes on purpose
 	maxHeldBytes = 64 << 20
 	maxSettling  = 2 * maxCallItems
 	// fetchAhead limits how far one Fetch can overshoot maxHeldBytes.

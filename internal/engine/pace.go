@@ -58,7 +58,7 @@ func (w *worker) backlog(now time.Time) (waiting []*job, ahead int) {
 			starts += w.pace.starts(now.Sub(j.started))
 		}
 	}
-	return waiting, int(min(starts, maxHeld))
+	return waiting, int(min(starts, maxWaiting))
 }
 
 // watchSurplus is called while tasks are held and the gate admits none. The caller
@@ -79,7 +79,7 @@ func (w *worker) releaseSurplus() {
 	w.surplus = nil
 	now := time.Now()
 	waiting, ahead := w.backlog(now)
-	keep := min(w.gate.free()+2*ahead, 2*w.gate.soon(maxHeld))
+	keep := min(w.gate.free()+2*ahead, 2*w.gate.soon(maxWaiting))
 	if len(waiting) <= keep {
 		return
 	}

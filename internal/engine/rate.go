@@ -61,7 +61,7 @@ func (s *slots) fit(bookingTakes time.Duration) {
 	if s.interval > backend.BookingHorizon {
 		least = 1
 	}
-	s.most = int(min(max(max(bookAhead, 4*bookingTakes)/s.interval, least), maxHeld))
+	s.most = int(min(max(max(bookAhead, 4*bookingTakes)/s.interval, least), maxWaiting))
 }
 
 func (s *slots) isMissed(slot, now time.Time) bool { return s != nil && now.Sub(slot) > s.slack }
