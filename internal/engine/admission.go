@@ -116,7 +116,7 @@ func (w *worker) room() int {
 	case w.intake == onDemand && w.gate.slots.untilNear(time.Now()) > 0:
 		return 0
 	case w.intake == onDemand:
-		return w.gate.soon(w.gate.free()) - held
+		return w.gate.soon(w.gate.free()) - held - w.claiming
 	case w.intake == untilBacklog && w.gate.isBackedUp(held) && !w.held.First().At.After(time.Now()):
 		return 0
 	case w.heldBytes >= maxHeldBytes:

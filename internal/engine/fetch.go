@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/overlap"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -19,6 +20,8 @@ func (w *worker) fetch(ctx context.Context, stop context.CancelFunc) error {
 	warnOfSpinning := sync.OnceFunc(func() {
 		w.logger.Error("tarry: the backend's Fetch returned no claim and no error; it must block until it has one")
 	})
+	var overlapping sync.WaitGroup
+	defer overlapping.Wait()
 	for ctx.Err() == nil {
 		room := w.room()
 		if room <= 0 {
@@ -28,7 +31,11 @@ func (w *worker) fetch(ctx context.Context, stop context.CancelFunc) error {
 			}
 			continue
 		}
-		claims, err := w.consumer.Fetch(ctx, room)
+		claims, aside, err := w.take(ctx, room)
+		if aside != nil {
+			overlapping.Go(func() { failures.Observe(ctx, aside()) })
+			continue
+		}
 		slip := w.checkClaims(claims)
 		if slip != nil {
 			stop() // so that dispatch gives them back
@@ -52,6 +59,41 @@ func (w *worker) fetch(ctx context.Context, stop context.CancelFunc) error {
 		runtime.Gosched()
 	}
 	return nil
+}
+
+// take is Fetch. If a store's next claim should not wait for this one, take instead sets
+// room aside for it, and returns a function that makes it and starts its tasks.
+func (w *worker) take(ctx context.Context, room int) (_ []backend.Claim, aside func() error, _ error) {
+	c, ok := w.consumer.(overlap.Consumer)
+	if !ok {
+		claims, err := w.consumer.Fetch(ctx, room)
+		return claims, nil, err
+	}
+	for {
+		call, err := c.Await(ctx, room)
+		if err != nil {
+			return nil, nil, err
+		}
+		if call.Overlaps {
+			w.setAside(call.Limit)
+			return nil, func() error {
+				claims, err := c.Claim(ctx, call)
+				w.hold(claims)
+				w.setAside(-call.Limit)
+				w.dispatch()
+				return err
+			}, nil
+		}
+		if claims, err := c.Claim(ctx, call); err != nil || len(claims) > 0 {
+			return claims, nil, err
+		}
+	}
+}
+
+func (w *worker) setAside(room int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.claiming += room
 }
 
 // checkClaims refuses a claim whose lease would seem to have run out long ago. The

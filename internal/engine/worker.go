@@ -92,6 +92,7 @@ type worker struct {
 	jobs      map[*job]struct{} // in every stage
 	held      timeheap.Heap[*job]
 	heldBytes int
+	claiming  int // the room that overlapping claims may fill
 	gate      gate
 	pace      pace
 	timer     *clock.Timer // for the next dispatch
