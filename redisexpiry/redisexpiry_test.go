@@ -13,6 +13,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/conformance"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
+	"github.com/tarry-go/tarry/testdata/tarrytest/proxy"
 )
 
 func TestMain(m *testing.M) { tarrytest.Main(m) }
@@ -274,4 +275,8 @@ func TestBadInput(t *testing.T) {
 	if _, err := New(t.Context(), (*redis.Client)(nil), Config{}); !errors.Is(err, tarry.ErrInvalid) {
 		t.Errorf("New with no client: got %v, want ErrInvalid", err)
 	}
+}
+
+func TestOverlappingClaims(t *testing.T) {
+	tarrytest.OverlappingClaims(t, proxy.Distant(t, tarrytest.Server(t, "redis")))
 }

@@ -1,9 +1,9 @@
--- ARGV: serial, token, the worker's time as a score, limit, lease in ms, and for
--- how many ms the worker asks for PUBLISH.
--- Returns the next score, the ms until a lease ends, how many tasks were taken
--- back, and then the ID and record of each claim. An absent value is '', as is the
--- next score while a pause holds tasks back.
-local token, horizon, limit, lease, deaf_for = ARGV[2], ARGV[3], ARGV[4], ARGV[5], ARGV[6]
+-- ARGV: serial, token, the worker's time as a score, limit, lease in ms, for how
+-- many ms the worker asks for PUBLISH, and how many of the next scores it wants.
+-- Returns those, apart by spaces; the ms until a lease ends; how many tasks were
+-- taken back; and then the ID and record of each claim. An absent value is '', as
+-- are the next scores while a pause holds tasks back.
+local token, horizon, limit, lease, deaf_for, ahead = unpack(ARGV, 2, 7)
 local now, has_receipt = server_ms(), can_have_receipt()
 
 -- The range is empty. Removing first lets a full server drain, and tells even an
@@ -37,16 +37,23 @@ local function still_held()
 	return held
 end
 
+local function scores_from(rank)
+	local scores, found = {}, redis.call('ZRANGE', due, rank, rank + ahead - 1, 'WITHSCORES')
+	for i = 2, #found, 2 do scores[i / 2] = found[i] end
+	return scores
+end
+
 local ids, reclaimed, taken = still_held(), 0, 0
 if #ids == 0 then
 	reclaimed = reclaim()
 	ids = redis.call('ZRANGEBYSCORE', due, '-inf', horizon, 'LIMIT', 0, limit)
 	taken = #ids
 end
-local next_due, next_lease = score_at(due, taken), tonumber(score_at(leases, 0) or math.huge)
+local upcoming, next_lease = scores_from(taken), tonumber(score_at(leases, 0) or math.huge)
 local entries = #ids > 0 and redis.call('HMGET', claims, paused, unpack(ids))
-if taken > 0 and entries[1] then ids, next_due = {}, nil end
-local answer = { next_due or '', '', tostring(reclaimed) }
+if taken > 0 and entries[1] then ids, upcoming = {}, {} end
+local next_due = upcoming[1]
+local answer = { table.concat(upcoming, ' '), '', tostring(reclaimed) }
 
 if #ids > 0 then
 	local records = redis.call('HMGET', tasks, unpack(ids))
