@@ -3,6 +3,7 @@ package kafkawheel
 import (
 	"container/heap"
 	"context"
+	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/internal/clock"
@@ -17,28 +18,25 @@ const maxReady = 4096
 func (p *partition) fire(ctx context.Context) error {
 	timer := clock.NewTimer(p.wakeFirer.Send)
 	defer timer.Stop()
+	var overlapping sync.WaitGroup
+	defer overlapping.Wait()
 	for {
-		p.mu.Lock()
-		x, asked := p.index, p.catchUpsAsked
-		behind := p.serving && p.needsCatchUp()
-		var due []ref
-		if p.serving && !behind {
-			due = p.popDue(time.Now())
-		}
-		next, set := p.timers.Next()
-		idle := !p.serving || len(p.ready)+len(p.missing) >= maxReady
-		p.mu.Unlock()
-
-		if behind || len(due) > 0 {
-			err := p.catchUp(ctx, nil)
-			p.markReady(x, asked, due, err)
-			if err != nil {
+		r, wakeAt := p.nextRound()
+		switch {
+		case r == nil:
+		case r.overlaps:
+			overlapping.Go(func() {
+				defer p.wakeFirer.Send()
+				_ = p.markReady(r, p.catchUp(ctx, nil)) // the next round does not overlap, and will meet the fault
+			})
+		default:
+			if err := p.markReady(r, p.catchUp(ctx, nil)); err != nil {
 				return err
 			}
 			continue
 		}
-		if set && !idle {
-			timer.Set(next)
+		if !wakeAt.IsZero() {
+			timer.Set(wakeAt)
 		}
 		select {
 		case <-p.wakeFirer:
@@ -48,10 +46,44 @@ func (p *partition) fire(ctx context.Context) error {
 	}
 }
 
+// A round is one catchUp, for the tasks that were due as it began.
+type round struct {
+	began    time.Time
+	index    *index // p.index, as it was then
+	asked    int    // p.catchUpsAsked, likewise
+	due      []ref
+	overlaps bool // the next round need not wait for it
+}
+
+// nextRound returns the round that is called for, if any, and when to look again, if ever.
+func (p *partition) nextRound() (_ *round, wakeAt time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.serving {
+		return nil, time.Time{}
+	}
+	r := &round{began: time.Now(), index: p.index, asked: p.catchUpsAsked}
+	behind := p.needsCatchUp()
+	if !behind {
+		r.due = p.popDue(r.began)
+	}
+	if next, set := p.timers.Next(); set && !behind && p.roomForDue() > 0 {
+		wakeAt = next
+	}
+	if !behind && len(r.due) == 0 {
+		return nil, wakeAt
+	}
+	wakeAt, r.overlaps = p.pace.Begin(r.began, wakeAt)
+	return r, wakeAt
+}
+
+// roomForDue is how many more tasks may be taken out of the wheel. The caller holds p.mu.
+func (p *partition) roomForDue() int { return maxReady - len(p.ready) - len(p.missing) - p.inRounds }
+
 // popDue takes the due tasks out of the wheel. A timer that only marks the horizon is
 // set again for the due time, and its payload is asked for. The caller holds p.mu.
 func (p *partition) popDue(now time.Time) (due []ref) {
-	for range maxReady - len(p.ready) - len(p.missing) {
+	for range p.roomForDue() {
 		timer := p.timers.Pop(now)
 		if timer == 0 {
 			break
@@ -67,6 +99,7 @@ func (p *partition) popDue(now time.Time) (due []ref) {
 			due = append(due, r)
 		}
 	}
+	p.inRounds += len(due)
 	return due
 }
 
@@ -96,20 +129,21 @@ func (p *partition) catchUp(ctx context.Context, abort <-chan struct{}) error {
 	return err
 }
 
-// markReady passes on the tasks that were due before a catchUp, or puts them back in the
-// wheel if that failed with err. x and asked are p.index and p.catchUpsAsked as they
-// were before it.
-func (p *partition) markReady(x *index, asked int, due []ref, err error) {
+// markReady passes on a round's tasks, or puts them back in the wheel if it failed with
+// err, which it returns.
+func (p *partition) markReady(ended *round, err error) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.index != x {
-		return
+	p.pace.End(time.Since(ended.began), err)
+	p.inRounds -= len(ended.due)
+	if p.index != ended.index {
+		return err
 	}
-	if err == nil && p.catchUpsDone != asked {
-		p.catchUpsDone = asked
+	if err == nil && p.catchUpsDone < ended.asked {
+		p.catchUpsDone = ended.asked
 		p.wakeCleaner.Send()
 	}
-	for _, r := range due {
+	for _, r := range ended.due {
 		switch {
 		case !p.isCurrent(r):
 		case err != nil:
@@ -122,4 +156,5 @@ func (p *partition) markReady(x *index, asked int, due []ref, err error) {
 		}
 	}
 	p.consumer.wake.Send()
+	return err
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/segmentio/kafka-go"
 
+	"github.com/tarry-go/tarry/internal/overlap"
 	"github.com/tarry-go/tarry/internal/wake"
 )
 
@@ -54,6 +55,9 @@ type partition struct {
 	lost          chan struct{}    // closed, and replaced, when the claims are voided
 	serving       bool
 	returnedClaim bool // a claim has ended with nothing written, since claims were last declared
+
+	pace     overlap.Pace // of fire's rounds
+	inRounds int          // due tasks that wait for a round to end
 
 	// catchUpsAsked goes up whenever another worker may have written to the log. fire
 	// then reads to the log's end, and sets catchUpsDone to the count that it began with.
