@@ -88,6 +88,10 @@ func TestConformanceAtADistanceWithTheLeastRights(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) { tarrytest.Conform(t, s.rights(t).Factory(t, proxy.Distant)) })
 }
 
+func TestOverlappingClaims(t *testing.T) {
+	eachServer(t, func(t *testing.T, s server) { tarrytest.OverlappingClaims(t, proxy.Distant(t, s.url)) })
+}
+
 func TestMissingRightsFailRun(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) { s.rights(t).TestMissing(t) })
 }

@@ -58,7 +58,7 @@ type freezing struct {
 }
 
 func (c *freezing) Write(p []byte) (int, error) {
-	c.claiming = c.claiming || bytes.Contains(p, []byte("due_at <= "))
+	c.claiming = c.claiming || bytes.Contains(p, []byte("due_at BETWEEN "))
 	if c.claiming && bytes.Contains(p, []byte("COMMIT")) && !bytes.Contains(p, []byte("COMMITTED")) {
 		c.frozen()
 		<-c.closed.Done()

@@ -21,6 +21,7 @@ func idOf(c scanner.Change) []byte { return c.ID }
 // Settle first locks the rows that it can, since UPDATE and DELETE would wait for
 // the others. Each statement takes the whole batch.
 func (s *store) Settle(ctx context.Context, queue string, kind scanner.Kind, changes []scanner.Change) (misses map[int]scanner.Miss, err error) {
+	s.commits.awaitThoseOf(ctx, changes)
 	err = s.use(ctx, s.upkeep, s.transaction, func(ses *session) error {
 		suffix := " FOR UPDATE SKIP LOCKED"
 		if kind == scanner.Reclaim {

@@ -37,6 +37,7 @@ type store struct {
 	errorColumn scanner.ErrorColumn
 
 	recentLock scanner.RecentLock
+	commits    commits
 }
 
 // ownStore closes its pools.
@@ -55,14 +56,18 @@ func sharedStore(db *sql.DB, config polling.Config) *store {
 
 // Scan also notices a server that has become a reader, where it would find nothing to do.
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
+	s.commits.awaitAll(ctx)
 	err = s.use(ctx, s.upkeep, s.plain, func(ses *session) error {
 		var writable bool
+		var due int64
+		outlook.Next = nil
+		ses.addQuery(`SELECT due_at FROM `+byDue+` WHERE queue = ? AND lease_until = 0 AND due_at > ? ORDER BY due_at LIMIT {ahead}`,
+			[]any{[]byte(queue), after}, []any{&due}, func() { outlook.Next = append(outlook.Next, due) })
 		err := ses.query(ctx, `SELECT
 			(SELECT due_at FROM `+byDue+` WHERE queue = ? AND lease_until = 0 ORDER BY due_at LIMIT 1),
-			(SELECT due_at FROM `+byDue+` WHERE queue = ? AND lease_until = 0 AND due_at > ? ORDER BY due_at LIMIT 1),
 			(SELECT lease_until FROM `+byDue+` WHERE queue = ? AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now},
 			EXISTS (SELECT 1 FROM `+byKey+` WHERE queue = '`+scanner.PausedQueue+`' AND id = ?), `+isWritable,
-			[]any{[]byte(queue), []byte(queue), after, []byte(queue), []byte(queue)}, append(outlook.Fields(), &writable), func() {})
+			[]any{[]byte(queue), []byte(queue), []byte(queue)}, append(outlook.Fields(), &writable), func() {})
 		if err == nil && !writable {
 			return scanner.ErrReadOnly
 		}
@@ -73,22 +78,6 @@ func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook sc
 
 // isWritable allows for servers that give the variable as a word.
 const isWritable = "CONCAT(@@read_only) IN ('0', 'OFF')"
-
-func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) (rows []scanner.Row, err error) {
-	err = s.use(ctx, s.upkeep, s.transaction, func(ses *session) error {
-		rows, err = scanner.ReadRows(func(fields []any, each func()) error {
-			return ses.query(ctx, `SELECT `+scanner.ClaimColumns+` FROM `+byDue+`
-				WHERE queue = ? AND lease_until = 0 AND due_at <= ? ORDER BY due_at LIMIT ? FOR UPDATE SKIP LOCKED`,
-				[]any{[]byte(queue), now, limit}, fields, each)
-		})
-		if err == nil && len(rows) > 0 {
-			where, args := whereIDs(queue, rows, func(r scanner.Row) []byte { return r.ID })
-			ses.add("UPDATE "+byKey+" SET lease_until = {now} + {lease}, token = ?"+where, append([]any{token}, args...)...)
-		}
-		return err
-	})
-	return rows, err
-}
 
 // Ending is a transaction for the sake of its frame: a long result could find the client frozen.
 func (s *store) Ending(ctx context.Context, queue string, within int64) (leases []scanner.Lease, err error) {
@@ -117,6 +106,7 @@ func (s *store) Book(ctx context.Context, queue string, b scanner.Booking) (firs
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
+	s.commits.awaitAll(ctx)
 	return s.use(ctx, s.callers, s.plain, func(ses *session) error { return ses.query(ctx, query, args, fields, each) })
 }
 
@@ -127,6 +117,7 @@ func (s *store) ErrorColumn() scanner.ErrorColumn { return s.errorColumn }
 func (s *store) Reserve() *scanner.Reserve { return s.reserve }
 
 func (s *store) Close() error {
+	s.commits.running.Wait()
 	if s.reserve != nil {
 		return s.reserve.Close()
 	}

@@ -168,3 +168,7 @@ func TestBadURLs(t *testing.T) {
 		}
 	}
 }
+
+func TestOverlappingClaims(t *testing.T) {
+	tarrytest.OverlappingClaims(t, proxy.Distant(t, tarrytest.Server(t, "postgres")))
+}

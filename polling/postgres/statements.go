@@ -89,12 +89,12 @@ func newStatements(expand func(string) string, column scanner.ErrorColumn) state
 			RETURNING token`),
 		scan: expand(`SELECT
 			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 ORDER BY due_at LIMIT 1),
-			(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at > $2 ORDER BY due_at LIMIT 1),
 			(SELECT lease_until FROM {tasks} WHERE queue = $1 AND lease_until > 0 ORDER BY lease_until LIMIT 1) - {now},
-			EXISTS (SELECT FROM {tasks} WHERE queue = '` + scanner.PausedQueue + `' AND id = $3), ` + isWritable),
+			EXISTS (SELECT FROM {tasks} WHERE queue = '` + scanner.PausedQueue + `' AND id = $3),
+			ARRAY(SELECT due_at FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at > $2 ORDER BY due_at LIMIT {ahead}), ` + isWritable),
 		// ARRAY runs its query once. Under IN it could run again, and pass the limit.
 		claim: expand(`UPDATE {tasks} SET token = $3, lease_until = {now} + {lease} WHERE ctid = ANY (ARRAY(
-				SELECT ctid FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at <= $2
+				SELECT ctid FROM {tasks} WHERE queue = $1 AND lease_until = 0 AND due_at BETWEEN $5 AND $2
 				ORDER BY due_at LIMIT $4 FOR UPDATE SKIP LOCKED))
 			RETURNING ` + scanner.ClaimColumns),
 		ending: expand(`SELECT ` + scanner.LeaseColumns + ` FROM {tasks} WHERE queue = $1 AND lease_until > 0 AND lease_until <= {now} + $2

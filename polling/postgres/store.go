@@ -67,13 +67,13 @@ func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int
 
 // Scan also notices a server that has become a reader, where it would find nothing to do.
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
-	err = s.upkeep.queryWriter(ctx, s.sql.scan, []any{queue, after, []byte(queue)}, outlook.Fields())
+	err = s.upkeep.queryWriter(ctx, s.sql.scan, []any{queue, after, []byte(queue)}, append(outlook.Fields(), &outlook.Next))
 	return outlook, err
 }
 
-func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) ([]scanner.Row, error) {
+func (s *store) Claim(ctx context.Context, queue string, c scanner.Claim) ([]scanner.Row, error) {
 	return scanner.ReadRows(func(fields []any, each func()) error {
-		return s.upkeep.query(ctx, s.sql.claim, []any{queue, now, token, limit}, fields, each)
+		return s.upkeep.query(ctx, s.sql.claim, []any{queue, c.To, c.Token, c.Limit, c.From}, fields, each)
 	})
 }
 

@@ -66,9 +66,10 @@ func newQueries(column scanner.ErrorColumn) [statementCount]string {
 		deleteRow: `DELETE FROM {tasks} WHERE queue = ? AND id = ? RETURNING lease_until`,
 		scanQueue: `SELECT
 			(SELECT MIN(due_at) FROM {tasks} WHERE queue = ?1 AND lease_until = 0),
-			(SELECT MIN(due_at) FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at > ?2),
 			(SELECT MIN(lease_until) FROM {tasks} WHERE queue = ?1 AND lease_until > 0) - {now},
-			EXISTS (SELECT 1 FROM {tasks} WHERE queue = '` + scanner.PausedQueue + `' AND id = ?3)`,
+			EXISTS (SELECT 1 FROM {tasks} WHERE queue = '` + scanner.PausedQueue + `' AND id = ?3),
+			(SELECT json_group_array(due_at) FROM (
+				SELECT due_at FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at > ?2 ORDER BY due_at LIMIT {ahead}))`,
 		// The unary plus keeps SQLite from compiling the statement anew for each limit.
 		claimRows: `UPDATE {tasks} SET token = ?3, lease_until = {now} + {lease} WHERE rowid IN (
 				SELECT rowid FROM {tasks} WHERE queue = ?1 AND lease_until = 0 AND due_at <= +?2 ORDER BY due_at LIMIT +?4)

@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	"encoding/json"
 	"errors"
 
 	"github.com/tarry-go/tarry/polling"
@@ -85,19 +86,24 @@ func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int
 }
 
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
+	var next string
 	scan := func(ctx context.Context, db scanner.DB) error {
-		return s.run(ctx, db, scanQueue, []any{queue, after, []byte(queue)}, outlook.Fields(), func() {})
+		return s.run(ctx, db, scanQueue, []any{queue, after, []byte(queue)}, append(outlook.Fields(), &next), func() {})
 	}
 	if s.owned() {
 		err = scan(context.WithoutCancel(ctx), s.reader)
 	} else {
 		err = s.reserve.Use(ctx, func(conn *sql.Conn) error { return scan(ctx, conn) })
 	}
+	if err == nil {
+		err = json.Unmarshal([]byte(next), &outlook.Next)
+	}
 	return outlook, err
 }
 
-func (s *store) Claim(ctx context.Context, queue string, now, token int64, limit int) ([]scanner.Row, error) {
-	return scanner.ReadRows(s.returning(ctx, claimRows, queue, now, token, limit))
+// Claim has no use for From, since a row leaves the index at once.
+func (s *store) Claim(ctx context.Context, queue string, c scanner.Claim) ([]scanner.Row, error) {
+	return scanner.ReadRows(s.returning(ctx, claimRows, queue, c.To, c.Token, c.Limit))
 }
 
 func (s *store) Ending(ctx context.Context, queue string, within int64) ([]scanner.Lease, error) {

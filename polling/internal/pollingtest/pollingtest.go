@@ -57,6 +57,7 @@ func Run(t *testing.T, d Dialect) {
 		"ManyStartAtOnce":                manyStartAtOnce,
 		"CallersPoolStaysOpen":           callersPoolStaysOpen,
 		"ScanIntervalDelaysNoTask":       scanIntervalDelaysNoTask,
+		"AStreamPassesNoTaskOver":        aStreamPassesNoTaskOver,
 
 		"SeriesIsRedeclaredInTx":       seriesIsRedeclaredInTx,
 		"EachWayToPutASeries":          eachWayToPutASeries,
@@ -282,6 +283,24 @@ func scanIntervalDelaysNoTask(f *fixture) {
 	w := tarrytest.Work(f, s, "", nil)
 	w.Await(before.ID, 1)
 	w.Await(tarrytest.Schedule(f, s, tarry.Task{Delay: 100 * time.Millisecond}).ID, 1)
+}
+
+// A worker that keeps up with a stream claims only recent rows, and scans only now and then.
+func aStreamPassesNoTaskOver(f *fixture) {
+	s := tarrytest.Open(f, tarrytest.With(f.URL, "interval=1h"))
+	tarrytest.ScheduleStream(f, s, 10_000, 3*time.Millisecond)
+	hidden := tarrytest.Schedule(f, s, tarry.Task{Delay: time.Hour})
+	w := tarrytest.Work(f, s, "", nil)
+	w.Await("100", 1)
+	w.Await(tarrytest.Schedule(f, s, tarry.Task{At: time.Now().Add(-time.Hour)}).ID, 1)
+	tarrytest.Eventually(f, "a turn to write", func() bool {
+		_, err := f.DB.ExecContext(f.Context(), f.expand(fmt.Sprint("UPDATE {tasks} SET due_at = 1 WHERE queue = 'default' AND lease_until = 0 AND due_at = ", hidden.At.UnixNano())))
+		return err == nil
+	})
+	w.Await(hidden.ID, 1)
+	if len(w.Runs("9999")) > 0 {
+		f.Error("the overdue tasks waited for the stream to end")
+	}
 }
 
 // ExpectEscapedReason checks that a task ends dead, with others of its batch, on a

@@ -109,10 +109,7 @@ func (b *Backend) Consume(ctx context.Context, queue string) (backend.Consumer, 
 		return nil, err
 	}
 	b.startWatch()
-	return &consumer{
-		backend: b, queue: queue, alarm: b.alarms.Add(queue), pauseAlarm: b.alarms.Add(pauseTopic(queue)),
-		reclaimer: newReclaimer(b, queue), release: release,
-	}, nil
+	return newConsumer(ctx, b, queue, release), nil
 }
 
 // checkRights runs the statements that need each of a worker's rights, on no rows.

@@ -2,141 +2,141 @@ package scanner
 
 import (
 	"context"
+	"database/sql"
 	"math"
 	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/alarm"
+	"github.com/tarry-go/tarry/internal/batch"
+	"github.com/tarry-go/tarry/internal/overlap"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
 const maxClaim = 1000
 
-// lockedRows paces claims while the only due rows are locked by someone else.
-var lockedRows = retry.Backoff{First: time.Millisecond, Limit: 100 * time.Millisecond}
-
 type consumer struct {
 	backend *Backend
 	queue   string
 	alarm   *alarm.Alarm // rings when there should be rows to claim
+	plan    *overlap.Plan
 
-	pauseAlarm *alarm.Alarm // rings when the queue has been paused or resumed
-	paused     bool         // at the last scan
+	pauseAlarm    *alarm.Alarm // rings when the queue has been paused or resumed
+	checkingPause sync.Mutex
 
+	// The scan that follows a claim holds up no later one.
+	rescans     *batch.Queue[struct{}]
+	stopRescans context.CancelFunc
+
+	mu          sync.Mutex
+	paused      bool          // at the last scan
+	first       sql.NullInt64 // likewise, its Outlook.First
 	lastScan    time.Time
 	nextScan    time.Time
-	claimedUpTo int64 // the last claim took every unlocked row due by this time
-	emptyClaims int   // in a row
+	emptyClaims int // in a row
 
 	reclaimer *reclaimer
 	release   func() // the connection that is kept for workers
 }
 
+func newConsumer(ctx context.Context, b *Backend, queue string, release func()) *consumer {
+	c := &consumer{
+		backend: b, queue: queue, alarm: b.alarms.Add(queue), pauseAlarm: b.alarms.Add(pauseTopic(queue)),
+		reclaimer: newReclaimer(b, queue), release: release,
+	}
+	c.plan = overlap.NewPlan(c.alarm)
+	ctx, c.stopRescans = context.WithCancel(context.WithoutCancel(ctx))
+	c.rescans = batch.New(func(asked []struct{}) int { return len(asked) }, func([]struct{}) { c.rescan(ctx) })
+	return c
+}
+
 func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error) {
-	for {
-		if !time.Now().Before(c.nextScan) {
+	return overlap.Fetch(ctx, c, limit)
+}
+
+// Await implements overlap.Consumer.
+func (c *consumer) Await(ctx context.Context, limit int) (overlap.Call, error) {
+	for mustScan := false; ; {
+		if _, next := c.state(); mustScan || !time.Now().Before(next) {
 			if err := c.scan(ctx); err != nil {
-				return nil, err
+				return overlap.Call{}, err
 			}
 		}
+		paused, next := c.state()
 		awaited := c.alarm
-		if c.paused {
+		if paused {
 			awaited = c.pauseAlarm
 		}
-		rang, err := awaited.Wait(ctx, c.nextScan)
+		rang, err := awaited.Wait(ctx, next)
 		if err != nil {
-			return nil, err
+			return overlap.Call{}, err
 		}
-		if !rang || c.paused {
-			c.nextScan = time.Time{}
-			continue
-		}
-		if claims, err := c.claim(ctx, min(limit, maxClaim)); err != nil || len(claims) > 0 {
-			return claims, err
+		mustScan = !rang || paused
+		if !mustScan {
+			return c.plan.Begin(ctx, min(limit, maxClaim)), nil
 		}
 	}
 }
 
-// scan sets the alarm and the time of the next scan from what the table holds.
-func (c *consumer) scan(ctx context.Context) error {
-	ctx, cancel := retry.Linger(ctx) // a cancelled call costs its connection, which other queues share
+// Claim implements overlap.Consumer.
+func (c *consumer) Claim(ctx context.Context, call overlap.Call) ([]backend.Claim, error) {
+	ctx, cancel := retry.Linger(ctx)
 	defer cancel()
-	var outlook Outlook
-	err := c.backend.untilUncontended(ctx, "scan", func() (err error) {
-		outlook, err = c.backend.store.Scan(ctx, c.queue, c.claimedUpTo)
+	wanted := Claim{From: c.claimFrom(call), To: call.DueBy.UnixNano(), Token: 1 + rand.Int64N(math.MaxInt64-1), Limit: call.Limit}
+	var since time.Time
+	var rows []Row
+	err := c.backend.untilUncontended(ctx, "claim tasks", func() error {
+		paused, err := c.checkPause(ctx)
+		if err != nil || paused {
+			return err
+		}
+		since = time.Now()
+		rows, err = c.backend.store.Claim(ctx, c.queue, wanted)
 		return err
 	})
 	if err != nil {
-		return err
+		rows = nil
 	}
-	now := time.Now()
-	c.lastScan, c.paused = now, outlook.Paused
-	if outlook.Next.Valid {
-		c.alarm.Set(time.Unix(0, outlook.Next.Int64))
-	}
-	switch passedOver := outlook.First.Valid && outlook.First.Int64 <= c.claimedUpTo; {
-	case !passedOver:
-		c.emptyClaims = 0
-	case c.emptyClaims == 0:
-		c.alarm.Set(now.Round(0))
-	default:
-		c.alarm.Set(now.Round(0).Add(lockedRows.After(c.emptyClaims)))
-	}
-	pause, err := c.reclaimer.note(outlook.LeaseLeft)
-	if err == nil {
-		c.nextScan = now.Add(min(pause, c.backend.scanPause()))
-	}
-	return err
-}
-
-// checkPause scans, unless what the last scan saw of a pause is still good. A backlog
-// is claimed without scans, and a claim may have waited long for other writers.
-func (c *consumer) checkPause(ctx context.Context) error {
-	now := time.Now()
-	changed, err := c.pauseAlarm.Wait(ctx, now)
-	if err != nil || !changed && now.Sub(c.lastScan) <= c.backend.config.Interval {
-		return err
-	}
-	return c.scan(ctx)
-}
-
-func (c *consumer) claim(ctx context.Context, limit int) ([]backend.Claim, error) {
-	call, cancel := retry.Linger(ctx)
-	defer cancel()
-	token := 1 + rand.Int64N(math.MaxInt64-1)
-	var now time.Time
-	var rows []Row
-	err := c.backend.untilUncontended(call, "claim tasks", func() (err error) {
-		if err := c.checkPause(call); err != nil || c.paused {
-			return err
-		}
-		now = time.Now()
-		rows, err = c.backend.store.Claim(call, c.queue, now.UnixNano(), token, limit)
-		return err
-	})
-	if err != nil || c.paused {
-		c.nextScan = time.Time{}
-		return nil, err
-	}
-	if len(rows) == limit {
-		c.alarm.Set(now.Round(0)) // a backlog needs no scan to find it
-	} else {
-		c.nextScan, c.claimedUpTo = time.Time{}, now.UnixNano()
-	}
-	c.emptyClaims++
-	if len(rows) > 0 {
-		c.emptyClaims = 0
+	c.countEmptyClaims(len(rows))
+	full := len(rows) == call.Limit
+	c.plan.End(call, full, err)
+	if err == nil && !full && c.needsScan() { // a backlog needs no scan to find it
+		c.rescans.Add(struct{}{})
 	}
 	claims := make([]backend.Claim, len(rows))
 	for i, row := range rows {
 		record, err := row.record(c.queue)
-		claims[i] = backend.Claim{Record: record, Token: uint64(token), Since: now, Err: err}
+		claims[i] = backend.Claim{Record: record, Token: uint64(wanted.Token), Since: since, Err: err}
 	}
-	return claims, nil
+	return claims, err
+}
+
+// claimFrom spares a worker that is keeping up the index entries of finished tasks, which a
+// server clears only now and then. Any row that it so passes over, the next scan finds.
+func (c *consumer) claimFrom(call overlap.Call) int64 {
+	recent := call.DueBy.Add(-25 * time.Millisecond)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !c.first.Valid || call.Planned.Before(recent) {
+		return math.MinInt64
+	}
+	return min(c.first.Int64, recent.UnixNano())
+}
+
+func (c *consumer) countEmptyClaims(rows int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.emptyClaims++
+	if rows > 0 {
+		c.emptyClaims = 0
+	}
 }
 
 func (c *consumer) Close() error {
+	c.stopRescans()
+	c.rescans.Wait()
 	c.reclaimer.close()
 	c.release()
 	c.backend.alarms.Remove(c.queue, c.alarm)

@@ -73,10 +73,10 @@ func (m Migrations) Script(namespace string) (string, error) {
 
 // Expander returns a function that completes a dialect's statements: it expands
 // the table names, {now} as the given SQL for the database's clock in Unix
-// milliseconds, and {lease} as the milliseconds to add to that.
+// milliseconds, {lease} as the milliseconds to add to that, and {ahead} as the length of Outlook.Next.
 func Expander(prefix Prefix, lease time.Duration, now string) func(query string) string {
 	// Two more make up for rounding the lease and the clock.
-	return prefix.replacer("{now}", now, "{lease}", strconv.FormatInt(lease.Milliseconds()+2, 10)).Replace
+	return prefix.replacer("{now}", now, "{lease}", strconv.FormatInt(lease.Milliseconds()+2, 10), "{ahead}", strconv.Itoa(scanAhead)).Replace
 }
 
 // ErrCannotCreate goes with a server's refusal to create the tables.

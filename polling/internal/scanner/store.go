@@ -35,8 +35,8 @@ type Store interface {
 	// Scan reads a queue's outlook, without writing. after bounds Outlook.Next.
 	Scan(ctx context.Context, queue string, after int64) (Outlook, error)
 
-	// Claim leases up to limit pending rows that are due by now, earliest first.
-	Claim(ctx context.Context, queue string, now, token int64, limit int) ([]Row, error)
+	// Claim leases pending rows, earliest first.
+	Claim(ctx context.Context, queue string, c Claim) ([]Row, error)
 
 	// Ending returns up to MaxEnding leases that end within some milliseconds.
 	Ending(ctx context.Context, queue string, within int64) ([]Lease, error)
@@ -144,6 +144,13 @@ type Row struct {
 	Headers, Payload []byte
 }
 
+// A Claim is for up to Limit rows whose due times lie between From and To, inclusive. A Store
+// may take earlier ones too.
+type Claim struct {
+	From, To, Token int64
+	Limit           int
+}
+
 // ClaimColumns are the columns that Row.Fields reads.
 const ClaimColumns = "id, due_at, first_at, attempt, headers, payload"
 
@@ -155,13 +162,21 @@ func (r *Row) Fields() []any {
 // An Outlook is what one scan learns about a queue.
 type Outlook struct {
 	First     sql.NullInt64 // the earliest due time of a pending row
-	Next      sql.NullInt64 // the earliest of those after the given time
+	Next      []int64       // the first few of those after the given time, in order
 	LeaseLeft sql.NullInt64 // milliseconds until the first lease runs out
 	Paused    bool          // the queue has a row in PausedQueue
 }
 
-// Fields returns the destinations for scanning an Outlook.
-func (o *Outlook) Fields() []any { return []any{&o.First, &o.Next, &o.LeaseLeft, &o.Paused} }
+// Fields returns the destinations for scanning all of an Outlook but Next.
+func (o *Outlook) Fields() []any { return []any{&o.First, &o.LeaseLeft, &o.Paused} }
+
+func (o *Outlook) nextTimes() []time.Time {
+	times := make([]time.Time, len(o.Next))
+	for i, due := range o.Next {
+		times[i] = time.Unix(0, due)
+	}
+	return times
+}
 
 // MaxEnding is the most leases that one call of Ending returns.
 const MaxEnding = 10_000
