@@ -142,7 +142,8 @@ func TestAnotherProcessIsNoticedBetweenScans(t *testing.T) {
 	url := "sqlite:" + newPath(t) + "?interval=1h"
 	w := tarrytest.Work(t, tarrytest.Open(t, url), "", nil)
 	other := tarrytest.Start(t, url)
-	for range 3 {
+	for i := range 4 {
+		time.Sleep(time.Duration(i) * 400 * time.Millisecond) // at last the watcher sleeps too
 		w.Await(tarrytest.Schedule(t, other, tarry.Task{Delay: 50 * time.Millisecond}).ID, 1)
 	}
 }

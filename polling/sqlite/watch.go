@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"time"
@@ -10,9 +11,13 @@ import (
 	"github.com/tarry-go/tarry/polling/internal/scanner"
 )
 
-// watchPeriod bounds how soon a commit from another connection is noticed. A
-// look reads only the WAL's index, which is shared memory.
-const watchPeriod = 10 * time.Millisecond
+const (
+	// watchPeriod bounds how soon a commit from another connection is noticed. A
+	// look reads only the WAL's index, which is shared memory.
+	watchPeriod = 10 * time.Millisecond
+	// looksPerWrite follow a write to the WAL, since its commit shows only once the disk has it.
+	looksPerWrite = 25
+)
 
 // Watch nudges the workers whenever another connection has committed. It keeps to
 // one connection, because data_version counts for each on its own.
@@ -32,7 +37,8 @@ func (s *store) watch(ctx context.Context, alarms *alarm.Registry, use func(cont
 	var version int64
 	quick := context.WithoutCancel(ctx)
 	look := func(conn *sql.Conn) error { return conn.QueryRowContext(quick, "PRAGMA data_version").Scan(&version) }
-	for seen := int64(-1); ; {
+	seen := int64(-1)
+	lookAndNudge := func() error {
 		err := use(ctx, look)
 		if err != nil && s.Classify(err) != scanner.Contended {
 			return err
@@ -41,8 +47,19 @@ func (s *store) watch(ctx context.Context, alarms *alarm.Registry, use func(cont
 			seen = version
 			alarms.Nudge()
 		}
-		if err := retry.Sleep(ctx, watchPeriod); err != nil {
-			return err
+		return nil
+	}
+	if err := lookAndNudge(); err != nil { // it opens the WAL
+		return err
+	}
+	awaitWrite, stop := watchWrites(ctx, s.home.files["main"]+"-wal")
+	defer stop()
+	for {
+		for range looksPerWrite {
+			if err := cmp.Or(retry.Sleep(ctx, watchPeriod), lookAndNudge()); err != nil {
+				return err
+			}
 		}
+		awaitWrite()
 	}
 }
