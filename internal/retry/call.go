@@ -37,6 +37,7 @@ func Abandonable[T any](ctx context.Context, call func() (T, error)) (T, error) 
 	}
 	done := make(chan result, 1)
 	go func() {
+		growStack(0)
 		value, err := call()
 		done <- result{value, err}
 	}()
@@ -52,4 +53,13 @@ func Abandonable[T any](ctx context.Context, call func() (T, error)) (T, error) 
 func Abandon(ctx context.Context, call func() error) error {
 	_, err := Abandonable(ctx, func() (struct{}, error) { return struct{}{}, call() })
 	return err
+}
+
+// growStack gives a new goroutine the stack that a client library needs, while that is
+// cheap. Deep in the call it would be doubled several times, and walked each time.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [8 << 10]byte
+	return frame[i]
 }
