@@ -105,13 +105,13 @@ func (c *confirmChannel) waitUntilUnblocked(ctx context.Context) {
 
 // planHop returns where to publish a message now, and the routes that must exist for it:
 // the shared one, that of its queue, and that of its rung.
-func (t topology) planHop(m outgoing) (exchange, key string, routes [3]route) {
+func (t topology) planHop(m outgoing, among int) (exchange, key string, routes [3]route) {
 	routes[1] = route{queue: m.queue, delay: m.delay}
 	remaining := time.Until(m.due)
 	if m.stamped {
 		remaining = rungs.Cap(remaining, journal.LongestHop(m.Body, t.horizon))
 	}
-	rung, distant := rungs.Next(remaining)
+	rung, distant := nextRung(remaining, among)
 	switch {
 	case m.journal:
 		return "", t.name("journal", m.queue), [3]route{{}, {journal: m.queue}}
@@ -122,7 +122,7 @@ func (t topology) planHop(m outgoing) (exchange, key string, routes [3]route) {
 	case m.delay != nil:
 		return t.name("delay", m.delay.Name), m.queue, routes
 	case distant:
-		routes[2].rung = rungs.Rungs[rung]
+		routes[2].rung = rung
 		return t.rungName(routes[2].rung), m.queue, routes
 	}
 	return "", t.name("queue", m.queue), routes
@@ -149,7 +149,7 @@ func (c *confirmChannel) write(ctx context.Context, messages []outgoing) *pendin
 	b := &pendingBatch{channel: c, began: time.Now(), messages: make([]pendingMessage, len(messages)), errs: make([]error, len(messages))}
 	for i, m := range messages {
 		c.waitUntilUnblocked(ctx)
-		exchange, key, routes := c.router.planHop(m)
+		exchange, key, routes := c.router.planHop(m, len(messages))
 		p := &b.messages[i]
 		p.routes, p.declaring = routes, c.router.startDeclaring(routes[:]...)
 		if p.declaring != nil {

@@ -66,7 +66,7 @@ func TestTasksRunWhenAPolicyHasTruncatedTheJournal(t *testing.T) {
 func TestOnlyATaskThatFollowsAJournalKeepsToTheHorizon(t *testing.T) {
 	names := topology{namespace: "ns", horizon: journal.Horizon}
 	for stamped, want := range map[bool]string{true: "ns/wait/1h59m59.5s", false: "ns/wait/719h59m59.5s"} {
-		if got, _, _ := names.planHop(outgoing{queue: "q", due: time.Now().Add(31 * day), stamped: stamped}); got != want {
+		if got, _, _ := names.planHop(outgoing{queue: "q", due: time.Now().Add(31 * day), stamped: stamped}, 1); got != want {
 			t.Errorf("stamped %v: got %s, want %s", stamped, got, want)
 		}
 	}

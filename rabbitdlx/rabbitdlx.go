@@ -145,7 +145,7 @@ func (b *broker) Info() backend.Info {
 	if b.config.Journal {
 		has = b.journal.Offer(has)
 	}
-	return backend.Info{Name: "rabbitdlx", Lead: rungs.Hold(), Prefetches: true, Repeats: b.config.Journal, Capabilities: has}
+	return backend.Info{Name: "rabbitdlx", Lead: maxHold, Prefetches: true, Repeats: b.config.Journal, Capabilities: has}
 }
 
 func (b *broker) store(ctx context.Context, records []backend.Record, stamps []*journal.Stamp) []error {

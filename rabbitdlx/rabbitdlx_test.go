@@ -50,6 +50,19 @@ func TestCommonDelaysTakeOneHop(t *testing.T) {
 	}
 }
 
+func TestOneShortHopIsEnoughAloneOrInACrowd(t *testing.T) {
+	for among, margin := range map[int]time.Duration{1: rungs.Margin, crowd: crowdMargin} {
+		for delay := maxHold; delay < evenRungs; delay += 50 * time.Millisecond {
+			if ttl, _ := nextRung(delay, among); delay-ttl < margin || delay-ttl >= maxHold {
+				t.Errorf("among %d, %v takes a hop of %v", among, delay, ttl)
+			}
+		}
+		if ttl, _ := nextRung(30*time.Minute, among); 30*time.Minute-ttl >= maxHold {
+			t.Errorf("among %d, half an hour takes a hop of %v", among, ttl)
+		}
+	}
+}
+
 // A TTL of more than 24.8 days does not fit the 32 bits that an int is sent in.
 func TestDistantTasksWaitAndHoldUpNoOther(t *testing.T) {
 	t.Parallel()

@@ -24,3 +24,25 @@ var rungs = func() ladder.Ladder {
 	add(24*time.Hour, 1, 2, 3, 7, 14, 30, 90, 365)
 	return l
 }()
+
+// Tasks that enter a rung together leave it together, at a few thousand a second. So a
+// crowd aims further ahead of its due times, where the rungs are a second apart.
+const (
+	crowd       = 256
+	crowdMargin = time.Second
+	evenRungs   = 20 * time.Second
+)
+
+// maxHold is the longest that a worker holds a task. It spans the gap between those rungs,
+// since another hop would cost the broker as much as the first.
+const maxHold = crowdMargin + time.Second
+
+// nextRung returns the TTL of a task's next hop, or false if it goes straight to its queue.
+// among is how many are published with it.
+func nextRung(remaining time.Duration, among int) (ttl time.Duration, ok bool) {
+	if among >= crowd && remaining < evenRungs {
+		remaining -= crowdMargin - rungs.Margin
+	}
+	rung, ok := rungs.Next(remaining)
+	return rungs.Rungs[rung], ok
+}
