@@ -16,11 +16,10 @@ import (
 // contentType marks a body as an encoded record. Any other is a plain message.
 const contentType = "application/vnd.tarry.task"
 
-// tarry's own headers. Every hop is a new message with no others, because a
+// tarry's own headers, with suspicionHeaders. Every hop is a new message with no others, because a
 // broker that saw its own x-death again would take the hop for a cycle.
 const (
-	reasonHeader      = "tarry-reason"  // why a task is dead
-	suspectHeader     = "tarry-suspect" // the task has been in several crashes
+	reasonHeader      = "tarry-reason" // why a task is dead
 	deathReasonHeader = "tarry-death-reason"
 	deathQueueHeader  = "tarry-death-queue"
 )
@@ -67,11 +66,16 @@ type incoming struct {
 	err           error // why it could not be decoded; Payload is then the body as it came
 	deaths        []Death
 	deliveryCount int64 // how often consumers have had it and not acknowledged it
-	suspect       bool
+	suspicion     suspicion
 }
 
 func decode(queue string, m amqp.Delivery) incoming {
-	in := incoming{deaths: deathsOf(m.Headers), suspect: m.Headers[suspectHeader] != nil}
+	in := incoming{deaths: deathsOf(m.Headers)}
+	for level, header := range suspicionHeaders {
+		if m.Headers[header] != nil {
+			in.suspicion = level
+		}
+	}
 	in.deliveryCount, _ = m.Headers["x-delivery-count"].(int64)
 	if m.ContentType != contentType {
 		in.Record = plainRecord(queue, m)
@@ -122,8 +126,8 @@ func (in incoming) toOutgoing() outgoing {
 			break
 		}
 	}
-	if in.suspect {
-		out.setHeader(suspectHeader, "true")
+	if in.suspicion != unsuspected {
+		out.setHeader(suspicionHeaders[in.suspicion], "true")
 	}
 	return out
 }

@@ -3,7 +3,6 @@ package rabbitdlx
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +21,7 @@ func (s *session) receive(m amqp.Delivery, from *subscription) {
 	in, death, cutShort := s.broker.decodeArrival(s.queue, m)
 	s.window.noteArrival(in.At, s.unacked.add(m.DeliveryTag, in, from))
 
-	_, distant := rungs.Next(time.Until(in.At))
+	distant := time.Until(in.At) >= maxHold
 	switch queue, ok := s.broker.intendedQueue(m); {
 	case ok && queue != s.queue && names.Check(queue) == nil:
 		s.replace(m.DeliveryTag, s.broker.redirect(m))
@@ -40,7 +39,7 @@ func (s *session) receive(m amqp.Delivery, from *subscription) {
 	case distant:
 		s.replace(m.DeliveryTag, in.toOutgoing())
 	case s.mayKillWorkers(in):
-		s.replace(m.DeliveryTag, scatterSuspect(in))
+		s.replace(m.DeliveryTag, raiseSuspicion(in))
 	default:
 		s.addClaim(m.DeliveryTag, in, in.err)
 	}
@@ -98,25 +97,4 @@ func (s *session) checkHops(hops []hop) {
 		}
 	}
 	s.ack(superseded)
-}
-
-// mayKillWorkers reports whether a task may be what crashes its workers, going by a
-// quorum queue's delivery count. A worker that has itself just reconnected knows a
-// likelier cause for that count.
-func (s *session) mayKillWorkers(in incoming) bool {
-	return in.err == nil && time.Since(s.reconnected) > time.Minute && (in.deliveryCount >= 3 || in.deliveryCount > 0 && in.suspect)
-}
-
-// scatterSuspect delays a task that has been in several crashes. The broker counts a
-// crash against every task that the dead worker had prefetched, and most are harmless.
-// So they are scattered over ten seconds, and an attempt is charged only to one that is
-// in another crash after that.
-func scatterSuspect(in incoming) outgoing {
-	if in.suspect {
-		in.Attempt++
-	}
-	in.suspect = true
-	out := in.toOutgoing()
-	out.due = time.Now().Add(time.Second + rand.N(10*time.Second))
-	return out
 }

@@ -41,7 +41,7 @@ func (s *session) settle(ctx context.Context, outcomes []backend.Outcome) []erro
 		case backend.Done:
 			done = append(done, tag)
 		case backend.Retry:
-			in.Record, in.suspect = o.Record, false
+			in.Record, in.suspicion = o.Record, unsuspected
 			out := in.toOutgoing()
 			out.retried = true
 			replaced[i] = s.replace(tag, out)
