@@ -12,8 +12,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if url := os.Getenv(limitedURL); url != "" {
-		log.Fatal(serveLimited(context.Background(), url, os.Stdout))
+	if spec := os.Getenv(workerVariable); spec != "" {
+		log.Fatal(serveWorker(context.Background(), spec, os.Stdout))
 	}
 	tarrytest.Main(m)
 }
