@@ -13,7 +13,7 @@ import (
 	"github.com/tarry-go/tarry/cmd/internal/bench/textbook"
 )
 
-const benchHelp = `Measure backends on your own servers, beside time.AfterFunc.
+const benchHelp = `Measure backends on your own servers, beside time.AfterFunc and the kernel's timer.
 
 It takes about a minute for each, in throwaway namespaces that it removes, and it
 loads the servers as hard as it can. It prints tables, and writes report.html,
@@ -35,7 +35,7 @@ func (a *app) benchCommand() *cobra.Command {
 			return cobra.MinimumNArgs(1)(cmd, urls)
 		},
 		RunE: func(cmd *cobra.Command, urls []string) error {
-			subjects := []bench.Subject{bench.Floor()}
+			subjects := bench.Timers()
 			for i, url := range urls {
 				subject := bench.Tarry(url)
 				// A mistake in the last URL should not show only after minutes.
@@ -70,7 +70,7 @@ func (a *app) benchCommand() *cobra.Command {
 	flags.StringVarP(&out, "out", "o", "tarry-bench", "the report's `DIRECTORY`")
 	flags.StringSliceVar(&opts.Workloads, "workloads", nil, "some of "+strings.Join(bench.Workloads(), ","))
 	flags.BoolVar(&opts.Full, "full", false, "use the sizes of the published figures, and store a million tasks")
-	flags.IntVar(&opts.Seeds, "seeds", 1, "runs of each workload; figures are medians")
+	flags.IntVar(&opts.Seeds, "seeds", 1, "runs of each workload; figures are medians, with their spread")
 	flags.BoolVar(&opts.Verify, "verify", true, "run the conformance suite too, for the table of capabilities")
 	flags.BoolVar(&withTextbook, "textbook", false, "also measure each mechanism in its usual form")
 	return cmd

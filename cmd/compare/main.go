@@ -1,5 +1,5 @@
-// Compare measures every backend beside its textbook form, River and asynq, on the
-// servers that TARRY_TEST_* name. scripts/bench starts those and runs it.
+// Compare measures every backend beside its textbook form, River and asynq, on a
+// server that TARRY_TEST_* names. scripts/bench starts each in turn and runs it.
 //
 // It is a module of its own, so that tarry's users inherit none of its imports.
 package main
@@ -41,6 +41,7 @@ func run(ctx context.Context) error {
 		return nil
 	})
 	only, out := flag.String("subjects", "", "a pattern for their names"), flag.String("out", "tarry-bench", "the report's directory")
+	server := flag.String("server", "", "add this server's subjects to the report, as in redis; with none, begin it with the timers and SQLite")
 	profile := flag.String("cpuprofile", "", "a file for the CPU profile")
 	flag.Parse()
 	if *profile != "" {
@@ -61,19 +62,35 @@ func run(ctx context.Context) error {
 	}
 	defer os.RemoveAll(scratch)
 
-	subjects := []bench.Subject{bench.Floor(), bench.Tarry("sqlite:" + filepath.Join(scratch, "tasks.db"))}
-	peers := map[string]func(url string) []bench.Subject{"POSTGRES": rivers, "REDIS": asynqs}
-	for _, server := range []string{"POSTGRES", "MYSQL", "REDIS", "RABBITMQ", "ROCKETMQ", "KAFKA"} {
-		url := os.Getenv("TARRY_TEST_" + server)
-		if url == "" {
-			fmt.Fprintf(os.Stderr, "TARRY_TEST_%s is not set\n", server)
-			continue
-		}
-		subjects = append(append(subjects, bench.Tarry(url)), textbook.For(url)...)
-		if peers[server] != nil {
-			subjects = append(subjects, peers[server](url)...)
+	subjects := append(bench.Timers(), bench.Tarry("sqlite:"+filepath.Join(scratch, "tasks.db")))
+	var earlier bench.Report
+	if *server != "" {
+		var loadErr, serverErr error
+		earlier, loadErr = bench.Load(*out)
+		subjects, serverErr = subjectsOn(ctx, strings.ToUpper(*server))
+		if err := errors.Join(loadErr, serverErr); err != nil {
+			return err
 		}
 	}
 	report, err := bench.Run(ctx, slices.DeleteFunc(subjects, func(s bench.Subject) bool { return !wanted.MatchString(s.Name) }), opts)
+	report.Rows = append(earlier.Rows, report.Rows...)
 	return errors.Join(err, report.WriteText(os.Stdout), report.Save(*out))
+}
+
+func subjectsOn(ctx context.Context, server string) ([]bench.Subject, error) {
+	url := os.Getenv("TARRY_TEST_" + server)
+	if url == "" {
+		return nil, fmt.Errorf("TARRY_TEST_%s is not set", server)
+	}
+	near := bench.Tarry(url)
+	near.Cold = server == "ROCKETMQ" || server == "KAFKA"
+	far, err := distant(ctx, server)
+	subjects := append([]bench.Subject{near, far}, textbook.For(url)...)
+	switch server {
+	case "POSTGRES":
+		subjects = append(subjects, rivers(url)...)
+	case "REDIS":
+		subjects = append(subjects, asynqs(url)...)
+	}
+	return subjects, err
 }

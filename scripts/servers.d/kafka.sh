@@ -1,11 +1,12 @@
 # One KRaft node that compacts eagerly, with a second listener for TLS and SASL.
 # A third, with SASL alone, is for a user who has only the rights that a test grants.
+# A fourth advertises an address where nothing listens until a benchmark puts a relay there.
 
 start_kafka() {
 	local jars first
 	need_jars kafka
-	take_port first 4
-	local secure=$((first + 1)) controller=$((first + 2)) limited=$((first + 3)) login=org.apache.kafka.common.security
+	take_port first 5
+	local secure=$((first + 1)) controller=$((first + 2)) limited=$((first + 3)) relayed=$((first + 4)) login=org.apache.kafka.common.security
 	certify
 	cat server.key server.pem >keystore.pem
 	cat >server.properties <<END
@@ -13,9 +14,9 @@ process.roles=broker,controller
 node.id=1
 controller.quorum.voters=1@127.0.0.1:$controller
 controller.listener.names=CONTROLLER
-listeners=PLAINTEXT://127.0.0.1:$first,SASL_SSL://127.0.0.1:$secure,SASL_PLAINTEXT://127.0.0.1:$limited,CONTROLLER://127.0.0.1:$controller
-advertised.listeners=PLAINTEXT://$advertised:$first,SASL_SSL://localhost:$secure,SASL_PLAINTEXT://127.0.0.1:$limited
-listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT
+listeners=PLAINTEXT://127.0.0.1:$first,SASL_SSL://127.0.0.1:$secure,SASL_PLAINTEXT://127.0.0.1:$limited,RELAYED://127.0.0.1:$relayed,CONTROLLER://127.0.0.1:$controller
+advertised.listeners=PLAINTEXT://$advertised:$first,SASL_SSL://localhost:$secure,SASL_PLAINTEXT://127.0.0.1:$limited,RELAYED://127.0.0.2:$relayed
+listener.security.protocol.map=PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,RELAYED:PLAINTEXT,CONTROLLER:PLAINTEXT
 log.dirs=$dir/data
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -49,5 +50,6 @@ END
 	fi
 	publish KAFKA "kafka://127.0.0.1:$first"
 	publish KAFKA_TLS "kafka://tarry:$password@localhost:$secure?tls_ca=$dir/ca.pem"
+	publish KAFKA_RELAYED "kafka://127.0.0.1:$relayed"
 	publish KAFKA_LIMITED "kafka://limited:$password@127.0.0.1:$limited"
 }

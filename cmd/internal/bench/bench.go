@@ -40,6 +40,8 @@ type Subject struct {
 	Open func(ctx context.Context, concurrency int) (System, error)
 	// Only, if set, names the workloads that suit it.
 	Only []string
+	// Cold says that its server has just started and has code to compile, which an unmeasured load sees to.
+	Cold bool
 	// ServerMemory, if set, returns the bytes that the server has in use.
 	ServerMemory func(ctx context.Context) (float64, error)
 	// Describe, if set, fills in what else the report says of it.
@@ -79,7 +81,7 @@ func Run(ctx context.Context, subjects []Subject, opts Options) (Report, error) 
 	report := newReport(opts)
 	var errs []error
 	for _, subject := range subjects {
-		row := Row{Name: subject.Name, Figures: map[string]float64{}}
+		row := newRow(subject.Name)
 		note := func(doing string, err error) {
 			if err != nil && ctx.Err() == nil {
 				row.Errors = append(row.Errors, doing+": "+err.Error())
@@ -89,6 +91,10 @@ func Run(ctx context.Context, subjects []Subject, opts Options) (Report, error) 
 		if subject.Describe != nil && opts.Verify {
 			opts.Progress(subject.Name + ": conformance")
 			note("conformance", subject.Describe(ctx, &row))
+		}
+		if subject.Cold {
+			unused := newRow("")
+			note("warm-up", measure(ctx, subject, warmUp, opts, &unused))
 		}
 		for _, w := range workloads {
 			if opts.wants(w, subject) && ctx.Err() == nil {
@@ -111,7 +117,7 @@ func measure(ctx context.Context, subject Subject, w workload, opts Options, row
 	runs := map[string][]float64{}
 	for seed := 1; seed <= opts.Seeds && (seed == 1 || !w.once); seed++ {
 		opts.Progress(fmt.Sprintf("%s: %s, seed %d", subject.Name, w.name, seed))
-		t, err := newTrial(ctx, subject, w, opts.Full, uint64(seed))
+		t, err := newTrial(ctx, subject, w, opts, uint64(seed))
 		if err != nil {
 			return err
 		}
@@ -120,6 +126,9 @@ func measure(ctx context.Context, subject Subject, w workload, opts Options, row
 		}
 		for name, value := range t.figures {
 			runs[w.name+"."+name] = append(runs[w.name+"."+name], value)
+		}
+		for name, values := range t.samples {
+			runs[w.name+"."+name] = values
 		}
 		if t.curve != nil {
 			row.Lateness = t.curve
@@ -130,6 +139,8 @@ func measure(ctx context.Context, subject Subject, w workload, opts Options, row
 		row.Figures[name] = values[len(values)/2]
 		if isCount(name) {
 			row.Figures[name] = values[len(values)-1] // one bad run must show
+		} else if len(values) > 1 {
+			row.Spread[name] = Range{values[0], values[len(values)-1]}
 		}
 	}
 	return nil

@@ -8,6 +8,16 @@ import (
 	"path/filepath"
 )
 
+// Load reads the report that Save has written in a directory.
+func Load(dir string) (r Report, _ error) {
+	data, err := os.ReadFile(filepath.Join(dir, "report.json"))
+	if err != nil {
+		return r, err
+	}
+	err = json.Unmarshal(data, &r)
+	return r, err
+}
+
 // Save writes report.json, report.html and lateness.svg in a directory.
 func (r Report) Save(dir string) error {
 	data, jsonErr := json.MarshalIndent(r, "", "  ")

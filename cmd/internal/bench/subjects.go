@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -20,48 +19,6 @@ import (
 	"github.com/tarry-go/tarry/conformance"
 	"github.com/tarry-go/tarry/internal/dsn"
 )
-
-// FloorName is the name of Floor's row.
-const FloorName = "time.AfterFunc"
-
-// Floor stores nothing, and shows what the machine and the Go runtime allow.
-func Floor() Subject {
-	return Subject{Name: FloorName, Only: []string{"steady", "burst", "ramp"}, Open: func(context.Context, int) (System, error) {
-		return &floor{ready: make(chan struct{})}, nil
-	}}
-}
-
-type floor struct {
-	ready   chan struct{}
-	started func(id string)
-
-	mu     sync.Mutex
-	timers []*time.Timer
-}
-
-func (f *floor) Schedule(_ context.Context, tasks ...Task) error {
-	<-f.ready
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, t := range tasks {
-		f.timers = append(f.timers, time.AfterFunc(time.Until(t.At), func() { f.started(t.ID) }))
-	}
-	return nil
-}
-
-func (f *floor) Work(ctx context.Context, started func(string)) error {
-	f.started = started
-	close(f.ready)
-	<-ctx.Done()
-	return nil
-}
-
-func (f *floor) Close() error {
-	for _, timer := range f.timers {
-		timer.Stop()
-	}
-	return nil
-}
 
 // Throwaway returns a name for something that a System makes and deletes.
 func Throwaway() string { return "bench_" + strings.ToLower(rand.Text()[:10]) }

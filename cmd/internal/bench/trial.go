@@ -33,9 +33,11 @@ type trial struct {
 	ctx     context.Context
 	stop    context.CancelCauseFunc
 	full    bool
+	seeds   int
 	random  *rand.Rand
 
 	figures map[string]float64
+	samples map[string][]float64 // of a figure that one trial takes for every seed
 	curve   []Point
 
 	working sync.WaitGroup
@@ -43,12 +45,13 @@ type trial struct {
 	serial  atomic.Int64
 }
 
-func newTrial(ctx context.Context, subject Subject, w workload, full bool, seed uint64) (*trial, error) {
+func newTrial(ctx context.Context, subject Subject, w workload, opts Options, seed uint64) (*trial, error) {
 	system, err := subject.Open(ctx, w.concurrency)
 	if err != nil {
 		return nil, err
 	}
-	t := &trial{System: system, subject: subject, full: full, random: rand.New(rand.NewPCG(seed, 0)), figures: map[string]float64{}}
+	t := &trial{System: system, subject: subject, full: opts.Full, seeds: opts.Seeds, random: rand.New(rand.NewPCG(seed, 0))}
+	t.figures, t.samples = map[string]float64{}, map[string][]float64{}
 	t.ctx, t.stop = context.WithCancelCause(ctx)
 	return t, nil
 }

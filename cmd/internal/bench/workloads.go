@@ -21,7 +21,7 @@ type workload struct {
 	once        bool // it takes one seed, however many are asked for
 }
 
-// Bursts need many handlers at once, because a store claims no more than that.
+// The first is tarry's default. A burst is quicker with many, because a store claims no more than that.
 const fewHandlers, manyHandlers = 64, 2000
 
 var workloads = []workload{
@@ -29,6 +29,8 @@ var workloads = []workload{
 		method: "3,000 tasks due uniformly 2 to 17 s ahead (quick: 1,000 to 7 s), all scheduled beforehand."},
 	{name: "burst", run: burst, concurrency: manyHandlers,
 		method: "50,000 tasks (quick: 20,000) due at one instant; the rate from then to the last start."},
+	{name: "drain", run: burst, concurrency: fewHandlers, slow: true,
+		method: "A burst at the default Concurrency."},
 	{name: "schedule", run: func(t *trial) error { return t.writeRate("rate", 16, 1) },
 		method: "16 goroutines schedule one task a call."},
 	{name: "batch", run: func(t *trial) error { return t.writeRate("rate", 4, batchSize) },
@@ -39,11 +41,19 @@ var workloads = []workload{
 		method: "400 tasks a second are scheduled as others run; half due in 0.1 to 3 s, half in an hour."},
 	{name: "orders", run: orders, concurrency: fewHandlers, once: true,
 		method: "400 orders a second, each due in 3 s; 80% are cancelled after 1 s, where that is possible."},
-	{name: "idle", run: idle, concurrency: fewHandlers, once: true,
+	{name: "idle", run: idle, concurrency: fewHandlers,
 		method: "A worker with nothing due: packets sent to the server, and CPU time (Linux only)."},
 	{name: "pending", run: pending, concurrency: fewHandlers, slow: true, once: true,
 		method: "A quick steady and schedule beside 100,000 and then 1,000,000 distant tasks; memory for each."},
 }
+
+var warmUp = workload{name: "warm-up", concurrency: manyHandlers, once: true, run: func(t *trial) error {
+	if err := cmp.Or(t.work(), t.writeRate("rate", 16, 1)); err != nil {
+		return err
+	}
+	_, err := t.steadyLoad(40_000, 22*time.Second)
+	return err
+}}
 
 func (t *trial) steadyLoad(n int, to time.Duration) (result, error) {
 	w := t.expect(n, func(int) time.Duration { return t.between(2*time.Second, to) })
@@ -142,7 +152,7 @@ func ramp(t *trial) error {
 		return err
 	}
 	t.figures["rate"] = 0
-	for _, rate := range size(t, []int{1000, 3000, 10_000}, []int{1000, 2000, 3000, 5000, 10_000, 20_000}) {
+	for _, rate := range size(t, []int{1000, 3000, 10_000}, []int{1000, 2000, 3000, 4000, 5000, 10_000, 20_000}) {
 		n := rate * int(step.Seconds())
 		lead := leadFor(n)
 		w := t.expect(n, func(int) time.Duration { return t.between(lead, lead+step) })
@@ -241,11 +251,16 @@ func pending(t *trial) error {
 				return err
 			}
 		}
-		r, err := t.steadyLoad(1000, 7*time.Second)
-		if err != nil {
-			return err
+		for range t.seeds { // to store the tasks anew for each would take minutes
+			r, err := t.steadyLoad(1000, 7*time.Second)
+			if err != nil {
+				return err
+			}
+			t.note(level.name, r)
+			for _, name := range []string{level.name + "p50", level.name + "p99"} {
+				t.samples[name] = append(t.samples[name], t.figures[name])
+			}
 		}
-		t.note(level.name, r)
 		stored := float64(t.serial.Load())
 		t.figures["heap"] = max(0, usage.LiveHeap()-heap) / stored
 		used, err := serverMemory(t.ctx)
