@@ -3,10 +3,8 @@ package redisexpiry
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tarry-go/tarry/backend"
@@ -37,7 +35,7 @@ func (c *consumer) Claim(ctx context.Context, call overlap.Call) ([]backend.Clai
 	if c.noEvents.Load() {
 		publishFor = c.store.config.Sweep + time.Minute
 	}
-	t, since := c.tickets.get(), time.Now()
+	t, since := c.tickets.get(call.Limit), time.Now()
 	answer, err := c.store.upkeep(ctx, claimScript, c.queue, t.sequence,
 		t.token, call.DueBy.UnixMicro(), call.Limit, c.store.leaseMillis(), publishFor.Milliseconds(), lookAhead).StringSlice()
 	unanswered := c.tickets.put(t, err)
@@ -78,43 +76,4 @@ func decode(queue, id, stored string) (backend.Record, error) {
 		err = errors.New("the task's record is gone from the server; check the eviction policy")
 	}
 	return record, err
-}
-
-// A ticket names a claim. One that fails is made again with the same ticket, which
-// recovers the tasks if only the answer was lost.
-type ticket struct {
-	sequence
-	token uint64
-}
-
-// tickets has one for each claim that a consumer has had in flight at once.
-type tickets struct {
-	mu           sync.Mutex
-	failed, free []ticket
-}
-
-func (ts *tickets) get() (t ticket) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	for _, list := range []*[]ticket{&ts.failed, &ts.free} {
-		if last := len(*list) - 1; last >= 0 {
-			t, *list = (*list)[last], (*list)[:last]
-			return t
-		}
-	}
-	return ticket{newSequence(), rand.Uint64()}
-}
-
-// put returns how many claims are still to be made again.
-func (ts *tickets) put(t ticket, err error) (failed int) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	if err != nil {
-		ts.failed = append(ts.failed, t)
-	} else {
-		t.serial++
-		t.token++
-		ts.free = append(ts.free, t)
-	}
-	return len(ts.failed)
 }

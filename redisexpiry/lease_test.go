@@ -106,3 +106,21 @@ func TestSettleReportsWhatIsStale(t *testing.T) {
 		})
 	}
 }
+
+// A smaller claim would recover only some of the tasks, and leave the rest to their leases.
+func TestAFailedClaimIsMadeAgainWithRoomForAllThatItTook(t *testing.T) {
+	var ts tickets
+	failed := ts.get(32)
+	ts.put(failed, errors.New("the answer was lost"))
+	small := ts.get(4)
+	if left := ts.put(small, nil); small.name == failed.name || left != 1 {
+		t.Errorf("a claim for 4 was given the ticket of one for 32, or forgot it")
+	}
+	if again := ts.get(64); again.sequence != failed.sequence || again.token != failed.token || ts.put(again, errors.New("lost again")) != 1 {
+		t.Errorf("a claim for 64 was given %+v, want %+v", again, failed)
+	}
+	ts.put(ts.get(4), nil)
+	if last := ts.get(4); last.sequence != failed.sequence {
+		t.Error("with no more room to come, the ticket is never used")
+	}
+}

@@ -69,7 +69,7 @@ func (w *worker) take(ctx context.Context, room int) (_ []backend.Claim, aside f
 		claims, err := w.consumer.Fetch(ctx, room)
 		return claims, nil, err
 	}
-	for {
+	for ; ; room = max(room, w.room()) { // another claim may have left room
 		call, err := c.Await(ctx, room)
 		if err != nil {
 			return nil, nil, err
