@@ -16,6 +16,7 @@ const (
 	// look reads only the WAL's index, which is shared memory.
 	watchPeriod = 10 * time.Millisecond
 	// looksPerWrite follow a write to the WAL, since its commit shows only once the disk has it.
+	// In case the disk is slow, more follow at ever longer gaps.
 	looksPerWrite = 25
 )
 
@@ -60,6 +61,10 @@ func (s *store) watch(ctx context.Context, alarms *alarm.Registry, use func(cont
 				return err
 			}
 		}
-		awaitWrite()
+		for gap := 2 * watchPeriod; !awaitWrite(gap); gap = min(2*gap, time.Hour) {
+			if err := lookAndNudge(); err != nil {
+				return err
+			}
+		}
 	}
 }

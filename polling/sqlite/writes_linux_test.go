@@ -21,21 +21,19 @@ func TestAWatcherSleepsOnlyWhileItsFileIsQuiet(t *testing.T) {
 		write()
 		ctx, cancel := context.WithCancel(t.Context())
 		await, stop := watchWrites(ctx, path)
-		woken := make(chan struct{}, 1)
-		go func() {
-			await()
-			woken <- struct{}{}
-		}()
-		time.Sleep(100 * time.Millisecond)
-		if len(woken) > 0 {
+		if await(50 * time.Millisecond) {
 			t.Errorf("it woke before %s", name)
 		}
 		wake(cancel)
-		tarrytest.Eventually(t, name+" to wake it", func() bool { return len(woken) > 0 })
+		if !await(tarrytest.Patience) {
+			t.Errorf("%s did not wake it", name)
+		}
 		stop()
 		cancel()
 	}
 	await, stop := watchWrites(t.Context(), path+"-missing")
 	defer stop()
-	await() // so its caller polls
+	if !await(tarrytest.Patience) {
+		t.Error("it slept on a file that it cannot watch")
+	}
 }

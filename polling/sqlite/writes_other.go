@@ -2,7 +2,12 @@
 
 package sqlite
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
-// watchWrites cannot tell here when a file is written, so await never blocks.
-func watchWrites(context.Context, string) (await, stop func()) { return func() {}, func() {} }
+// watchWrites cannot tell here when a file is written, so await always says that it may have been.
+func watchWrites(context.Context, string) (await func(time.Duration) (written bool), stop func()) {
+	return func(time.Duration) bool { return true }, func() {}
+}
