@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -15,7 +14,7 @@ import (
 
 // No session of MySQL's can commit without waiting for the disk. But a server that has been
 // sent a whole transaction returns the rows before it commits, and needs nothing more of its
-// client. So tasks start then. Losing that commit can only repeat them.
+// client. So tasks start then. If that commit fails they are cancelled, and run again.
 
 var errRowsTaken = errors.New("the server became read-only before the commit")
 
@@ -31,17 +30,21 @@ func (s *store) Claim(ctx context.Context, queue string, c scanner.Claim) ([]sca
 	s.commits.running.Go(func() {
 		defer cancel()
 		var rows []scanner.Row
+		lost := make(chan struct{})
 		var ended func() // set once the rows have been returned
 		err := s.use(call, s.upkeep, s.transaction, func(ses *session) error {
 			if ended != nil {
 				return errRowsTaken
 			}
 			rows = nil
-			addClaim(ses, queue, c, func(row scanner.Row) { rows = append(rows, row) })
+			addClaim(ses, queue, c, func(row scanner.Row) {
+				row.Lost = lost
+				rows = append(rows, row)
+			})
 			ses.afterResults = func() {
 				// In a cluster a commit fails whenever another node has claimed the same row.
 				if len(rows) > 0 && s.cluster == "" && !s.commits.failing.Load() {
-					ended = s.commits.add(c.Token)
+					ended = s.commits.add(queue, c.Token)
 					answered <- answer{rows: rows}
 				}
 			}
@@ -56,7 +59,8 @@ func (s *store) Claim(ctx context.Context, queue string, c scanner.Claim) ([]sca
 		}
 		ended()
 		if err != nil {
-			s.config.Logger.Warn("tarry: a claim may not have been committed, so its tasks may run twice", "queue", queue, "tasks", len(rows), "error", err)
+			close(lost)
+			s.config.Logger.Warn("tarry: a claim may not have been committed, so its handlers are cancelled", "queue", queue, "tasks", len(rows), "error", err)
 		}
 	})
 	a := <-answered
@@ -84,51 +88,53 @@ type commits struct {
 	failing atomic.Bool
 
 	mu      sync.Mutex
-	byToken map[int64]chan struct{}
+	pending []*commit
 }
 
-func (c *commits) add(token int64) (ended func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.byToken == nil {
-		c.byToken = map[int64]chan struct{}{}
-	}
-	done := make(chan struct{})
-	c.byToken[token] = done
+type commit struct {
+	queue string
+	token int64
+	ended chan struct{}
+}
+
+func (cs *commits) add(queue string, token int64) (ended func()) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	c := &commit{queue, token, make(chan struct{})}
+	cs.pending = append(cs.pending, c)
 	return func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		delete(c.byToken, token)
-		close(done)
+		cs.mu.Lock()
+		defer cs.mu.Unlock()
+		cs.pending = slices.DeleteFunc(cs.pending, func(other *commit) bool { return other == c })
+		close(c.ended)
 	}
 }
 
-func (c *commits) pending() map[int64]chan struct{} {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return maps.Clone(c.byToken)
-}
-
-// awaitThoseOf waits for the claims that some changes name, which would otherwise seem stale.
-func (c *commits) awaitThoseOf(ctx context.Context, changes []scanner.Change) {
-	for token, done := range c.pending() {
-		if slices.ContainsFunc(changes, func(c scanner.Change) bool { return c.Token == token }) {
+func (cs *commits) await(ctx context.Context, matters func(*commit) bool) {
+	cs.mu.Lock()
+	pending := slices.Clone(cs.pending)
+	cs.mu.Unlock()
+	for _, c := range pending {
+		if matters(c) {
 			select {
-			case <-done:
+			case <-c.ended:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-// awaitAll lets a read see that tasks are running. It gives up on a connection that has stalled.
-func (c *commits) awaitAll(ctx context.Context) {
+// awaitThoseOf waits for the claims that some changes name, which would otherwise seem stale.
+func (cs *commits) awaitThoseOf(ctx context.Context, changes []scanner.Change) {
+	cs.await(ctx, func(c *commit) bool {
+		return slices.ContainsFunc(changes, func(change scanner.Change) bool { return change.Token == c.token })
+	})
+}
+
+// awaitIn lets a call see that the tasks of a queue, or with "" of any, are running. It gives
+// up on a connection that has stalled.
+func (cs *commits) awaitIn(ctx context.Context, queue string) {
 	ctx, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
 	defer cancel()
-	for _, done := range c.pending() {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
+	cs.await(ctx, func(c *commit) bool { return queue == "" || c.queue == queue })
 }

@@ -68,16 +68,17 @@ func eachClaimFixture(t *testing.T, test func(f *claimFixture)) {
 	})
 }
 
-func (f *claimFixture) claim(token int64) (rows int, _ error) {
-	found, err := f.store.Claim(f.Context(), "default", scanner.Claim{To: time.Now().UnixNano(), Token: token, Limit: 10})
-	return len(found), err
+func (f *claimFixture) claim(token int64) ([]scanner.Row, error) {
+	return f.store.Claim(f.Context(), "default", scanner.Claim{To: time.Now().UnixNano(), Token: token, Limit: 10})
 }
 
-func (f *claimFixture) expectClaim(token int64) {
+func (f *claimFixture) expectClaim(token int64) scanner.Row {
 	f.Helper()
-	if rows, err := f.claim(token); rows != 1 || err != nil {
-		f.Fatalf("claim %d took %d rows: %v", token, rows, err)
+	rows, err := f.claim(token)
+	if len(rows) != 1 || err != nil {
+		f.Fatalf("claim %d took %d rows: %v", token, len(rows), err)
 	}
+	return rows[0]
 }
 
 func (f *claimFixture) expectStats(want tarry.QueueStats) {
@@ -115,8 +116,13 @@ func TestAClaimDoesNotWaitForItsCommitButItsOutcomeDoes(t *testing.T) {
 func TestClaimsWaitWhileCommitsFail(t *testing.T) {
 	eachClaimFixture(t, func(f *claimFixture) {
 		f.commit.Store(new("SIGNAL SQLSTATE '45000'"))
-		f.expectClaim(1)
+		row := f.expectClaim(1)
 		f.store.commits.running.Wait()
+		select {
+		case <-row.Lost:
+		default:
+			f.Error("a claim whose commit failed is not lost")
+		}
 		if _, err := f.claim(2); errorNumber(err) != errSignal {
 			f.Errorf("the next claim returned %v", err)
 		}

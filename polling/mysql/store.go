@@ -56,7 +56,7 @@ func sharedStore(db *sql.DB, config polling.Config) *store {
 
 // Scan also notices a server that has become a reader, where it would find nothing to do.
 func (s *store) Scan(ctx context.Context, queue string, after int64) (outlook scanner.Outlook, err error) {
-	s.commits.awaitAll(ctx)
+	s.commits.awaitIn(ctx, queue)
 	err = s.use(ctx, s.upkeep, s.plain, func(ses *session) error {
 		var writable bool
 		var due int64
@@ -106,7 +106,7 @@ func (s *store) Book(ctx context.Context, queue string, b scanner.Booking) (firs
 }
 
 func (s *store) Query(ctx context.Context, query string, args, fields []any, each func()) error {
-	s.commits.awaitAll(ctx)
+	s.commits.awaitIn(ctx, "")
 	return s.use(ctx, s.callers, s.plain, func(ses *session) error { return ses.query(ctx, query, args, fields, each) })
 }
 

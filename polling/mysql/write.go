@@ -115,6 +115,7 @@ func whereKeys(rows []scanner.Row) (where string, args []any) {
 }
 
 func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil int64, err error) {
+	s.commits.awaitIn(ctx, queue)
 	err = s.use(ctx, s.callers, s.transaction, func(ses *session) error {
 		leaseUntil, err = remove(ctx, ses, queue, id, "FOR UPDATE NOWAIT")
 		return err
@@ -124,6 +125,7 @@ func (s *store) Delete(ctx context.Context, queue string, id []byte) (leaseUntil
 
 func (s *store) Reschedule(ctx context.Context, queue string, id []byte, due int64) (running bool, err error) {
 	const row = " WHERE queue = ? AND id = ?"
+	s.commits.awaitIn(ctx, queue)
 	err = s.use(ctx, s.callers, s.transaction, func(ses *session) error {
 		missing := sql.ErrNoRows
 		err := ses.query(ctx, "SELECT lease_until > {now} FROM "+byKey+row+" FOR UPDATE NOWAIT", []any{[]byte(queue), id}, []any{&running}, func() { missing = nil })

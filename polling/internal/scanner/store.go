@@ -142,6 +142,9 @@ type Row struct {
 	Due, First       int64
 	Attempt          int64
 	Headers, Payload []byte
+
+	// Lost is set by a Claim that has yet to commit, and closed if that fails.
+	Lost <-chan struct{}
 }
 
 // A Claim is for up to Limit rows whose due times lie between From and To, inclusive. A Store
