@@ -239,3 +239,22 @@ func TestURLForms(t *testing.T) {
 		}
 	}
 }
+
+func TestABusyWorkerReportsThatItCannotTakeATaskBack(t *testing.T) {
+	db := openDB(t, newPath(t))
+	db.SetMaxOpenConns(2) // so there is no watcher, and the only scans are those that follow claims
+	b, err := sqlite.New(t.Context(), db, polling.Config{Interval: time.Hour})
+	tarrytest.Must(t, err)
+	var log tarrytest.Log
+	s := tarrytest.New(t, b, log.Option())
+	_, err = db.ExecContext(t.Context(), `
+		INSERT INTO tarry_tasks (queue, id, due_at, first_at, attempt, token, lease_until) VALUES ('default', x'7a', 1, 1, 1, 5, 5);
+		CREATE TRIGGER refuse BEFORE UPDATE OF attempt ON tarry_tasks WHEN old.token = 5 BEGIN SELECT raise(ABORT, 'it stays'); END`)
+	tarrytest.Must(t, err)
+	tasks := tarrytest.ScheduleStream(t, s, 750, 20*time.Millisecond)
+	w := tarrytest.Work(t, s, "", nil)
+	tarrytest.Eventually(t, "the refusal to be logged", func() bool { return strings.Contains(log.String(), "it stays") })
+	if len(w.Runs(tasks[len(tasks)-1].ID)) > 0 {
+		t.Error("it was logged only once the worker was idle")
+	}
+}

@@ -35,7 +35,8 @@ type consumer struct {
 	first       sql.NullInt64 // likewise, its Outlook.First
 	lastScan    time.Time
 	nextScan    time.Time
-	emptyClaims int // in a row
+	emptyClaims int   // in a row
+	fault       error // of a scan beside Await
 
 	reclaimer *reclaimer
 	release   func() // the connection that is kept for workers
@@ -59,6 +60,9 @@ func (c *consumer) Fetch(ctx context.Context, limit int) ([]backend.Claim, error
 // Await implements overlap.Consumer.
 func (c *consumer) Await(ctx context.Context, limit int) (overlap.Call, error) {
 	for mustScan := false; ; {
+		if err := c.takeFault(); err != nil {
+			return overlap.Call{}, err
+		}
 		if _, next := c.state(); mustScan || !time.Now().Before(next) {
 			if err := c.scan(ctx); err != nil {
 				return overlap.Call{}, err
@@ -108,7 +112,7 @@ func (c *consumer) Claim(ctx context.Context, call overlap.Call) ([]backend.Clai
 	claims := make([]backend.Claim, len(rows))
 	for i, row := range rows {
 		record, err := row.record(c.queue)
-		claims[i] = backend.Claim{Record: record, Token: uint64(wanted.Token), Since: since, Err: err}
+		claims[i] = backend.Claim{Record: record, Token: uint64(wanted.Token), Since: since, Lost: row.Lost, Err: err}
 	}
 	return claims, err
 }

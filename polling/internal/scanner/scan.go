@@ -1,6 +1,7 @@
 package scanner
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -35,14 +36,16 @@ func (c *consumer) scan(ctx context.Context) error {
 	})
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.nextScan = time.Time{}
+	c.nextScan = began // unless all goes well
 	if err != nil {
 		return err
 	}
 	now := time.Now()
 	if !began.Before(c.lastScan) { // or else a later scan has answered first
-		c.lastScan, c.first = began, outlook.First
-		c.setPaused(outlook.Paused)
+		if outlook.Paused != c.paused {
+			c.wakeAwait()
+		}
+		c.lastScan, c.first, c.paused = began, outlook.First, outlook.Paused
 	}
 	c.plan.Learn(outlook.nextTimes())
 	switch passedOver := outlook.First.Valid && outlook.First.Int64 <= after; {
@@ -61,15 +64,6 @@ func (c *consumer) scan(ctx context.Context) error {
 	return err
 }
 
-// setPaused tells Await, which may be waiting on the other alarm. The caller holds c.mu.
-func (c *consumer) setPaused(paused bool) {
-	if paused != c.paused {
-		c.paused = paused
-		c.alarm.Nudge()
-		c.pauseAlarm.Nudge()
-	}
-}
-
 // needsScan reports whether a scan should follow a claim that has left nothing due.
 func (c *consumer) needsScan() bool {
 	c.mu.Lock()
@@ -77,17 +71,34 @@ func (c *consumer) needsScan() bool {
 	return time.Since(c.lastScan) > scanGap || c.plan.Within(time.Now().Add(scanGap)) < 2
 }
 
-// rescan is a scan beside Await. It has Await scan too if this fails, so that the fault is
-// reported, or if Await would otherwise sleep for too long.
+// rescan is a scan beside Await. It wakes Await to report a fault, or if that would otherwise
+// sleep for too long.
 func (c *consumer) rescan(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
 	_, was := c.state()
 	err := c.scan(ctx)
-	if _, next := c.state(); err != nil || next.Before(was) {
-		c.alarm.Nudge()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil || c.nextScan.Before(was) {
+		c.fault = cmp.Or(c.fault, err)
+		c.wakeAwait()
 	}
+}
+
+// takeFault returns, once, the error of a scan beside Await.
+func (c *consumer) takeFault() (err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	err, c.fault = c.fault, nil
+	return err
+}
+
+// wakeAwait has it scan, whichever alarm it waits on.
+func (c *consumer) wakeAwait() {
+	c.alarm.Nudge()
+	c.pauseAlarm.Nudge()
 }
 
 func (c *consumer) state() (paused bool, nextScan time.Time) {
