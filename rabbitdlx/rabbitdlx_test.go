@@ -57,6 +57,9 @@ func TestOneShortHopIsEnoughAloneOrInACrowd(t *testing.T) {
 				t.Errorf("among %d, %v takes a hop of %v", among, delay, ttl)
 			}
 		}
+		if ttl, hops := nextRung(time.Until(time.Time{}), among); hops {
+			t.Errorf("among %d, a task with no due time takes a hop of %v", among, ttl)
+		}
 		if ttl, _ := nextRung(30*time.Minute, among); 30*time.Minute-ttl >= maxHold {
 			t.Errorf("among %d, half an hour takes a hop of %v", among, ttl)
 		}

@@ -41,7 +41,7 @@ const maxHold = crowdMargin + time.Second
 // among is how many are published with it.
 func nextRung(remaining time.Duration, among int) (ttl time.Duration, ok bool) {
 	if among >= crowd && remaining < evenRungs {
-		remaining -= crowdMargin - rungs.Margin
+		remaining = max(remaining, 0) - (crowdMargin - rungs.Margin) // the zero time's would overflow
 	}
 	rung, ok := rungs.Next(remaining)
 	return rungs.Rungs[rung], ok
