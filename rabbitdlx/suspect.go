@@ -12,7 +12,7 @@ type suspicion int
 
 const (
 	unsuspected suspicion = iota
-	returned              // it was counted three times, and then sent again with no count
+	returned              // it was counted three times, and then sent through the shortest rung
 	scattered             // it was counted again, and then delayed by chance, to part it from the others
 )
 
@@ -33,8 +33,11 @@ func raiseSuspicion(in incoming) outgoing {
 	}
 	in.suspicion = min(in.suspicion+1, scattered)
 	out := in.toOutgoing()
+	// Sent back at once, it could kill this worker before the broker has the acknowledgement
+	// of the message that it replaces, and each such crash would leave one copy more.
+	out.due = time.Now().Add(time.Second)
 	if in.suspicion == scattered {
-		out.due = time.Now().Add(time.Second + rand.N(10*time.Second))
+		out.due = out.due.Add(rand.N(10 * time.Second))
 	}
 	return out
 }

@@ -12,7 +12,7 @@ import (
 
 // A delivery that crosses the cancel of its subscription is counted as one in a crash is,
 // and workers that share out a backlog can do that to a task several times over.
-func TestOnlyFurtherCrashesDelayATaskThatTheBrokerHasTakenBack(t *testing.T) {
+func TestOnlyFurtherCrashesScatterATaskThatTheBrokerHasTakenBack(t *testing.T) {
 	f := newFixture(t)
 	tarrytest.Schedule(t, tarrytest.Open(t, f.url), tarry.Task{})
 	// giveBack has the broker take the task back, and returns what then reaches a worker.
@@ -32,10 +32,14 @@ func TestOnlyFurtherCrashesDelayATaskThatTheBrokerHasTakenBack(t *testing.T) {
 	}
 	for _, step := range []struct {
 		times, attempt int
-		delayed        bool
-	}{{3, 1, false}, {1, 1, true}, {1, 2, true}} {
-		if in := giveBack(step.times); in.Attempt != step.attempt || (len(in.deaths) > 0) != step.delayed {
-			t.Fatalf("after %d more, it came with attempt %d through %v; want %+v", step.times, in.Attempt, in.deaths, step)
+		suspicion      suspicion
+	}{{3, 1, returned}, {1, 1, scattered}, {1, 2, scattered}} {
+		in := giveBack(step.times)
+		if in.Attempt != step.attempt || in.suspicion != step.suspicion || len(in.deaths) != 1 {
+			t.Fatalf("it came with attempt %d and suspicion %d through %v; want %+v", in.Attempt, in.suspicion, in.deaths, step)
+		}
+		if through := in.deaths[0].Queue; step.suspicion == returned && through != f.rungName(rungs.Rungs[0]) {
+			t.Fatalf("at its first three counts it waited in %s", through)
 		}
 	}
 }
