@@ -60,6 +60,10 @@ func TestOneShortHopIsEnoughAloneOrInACrowd(t *testing.T) {
 		if ttl, hops := nextRung(time.Until(time.Time{}), among); hops {
 			t.Errorf("among %d, a task with no due time takes a hop of %v", among, ttl)
 		}
+		// A suspect's second of delay, and a hop that the journal has capped, depend on this.
+		if _, hops := nextRung(rungs.Hold(), among); !hops {
+			t.Errorf("among %d, %v takes no hop", among, rungs.Hold())
+		}
 		if ttl, _ := nextRung(30*time.Minute, among); 30*time.Minute-ttl >= maxHold {
 			t.Errorf("among %d, half an hour takes a hop of %v", among, ttl)
 		}

@@ -40,9 +40,9 @@ const maxHold = crowdMargin + time.Second
 // nextRung returns the TTL of a task's next hop, or false if it goes straight to its queue.
 // among is how many are published with it.
 func nextRung(remaining time.Duration, among int) (ttl time.Duration, ok bool) {
-	if among >= crowd && remaining < evenRungs {
-		remaining = max(remaining, 0) - (crowdMargin - rungs.Margin) // the zero time's would overflow
-	}
 	rung, ok := rungs.Next(remaining)
+	if ok && among >= crowd && remaining < evenRungs {
+		rung, _ = rungs.Next(max(remaining-crowdMargin+rungs.Margin, rungs.Hold()))
+	}
 	return rungs.Rungs[rung], ok
 }
