@@ -24,7 +24,7 @@ func BenchmarkWorkers(b *testing.B) {
 				gains = append(gains, rates[4][turn]/rates[1][turn])
 			}
 			for n, rate := range rates {
-				b.ReportMetric(slices.Sorted(slices.Values(rate))[1], fmt.Sprint("tasks/s@", n))
+				b.ReportMetric(median(rate), fmt.Sprint("tasks/s@", n))
 			}
 			slices.Sort(gains)
 			for i, unit := range []string{"4/1-min", "4/1", "4/1-max"} {
