@@ -6,18 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/internal/limits"
-	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
@@ -25,8 +20,7 @@ import (
 // that among 101, and the second half of a walk with the first. Memory is the peak
 // resident size of the tarry command, as it lists all, idles as a worker, and discards all.
 func BenchmarkDead(b *testing.B) {
-	command := filepath.Join(b.TempDir(), "tarry")
-	tarrytest.Must(b, exec.CommandContext(b.Context(), "go", "build", "-o", command, "../../cmd/tarry").Run())
+	command := buildCommand(b)
 	for _, load := range []struct{ tasks, size int }{{100_000, 100}, {1000, limits.MaxPayload}} {
 		b.Run(fmt.Sprintf("%dx%dB", load.tasks, load.size), func(b *testing.B) {
 			each(b, slices.Concat(stores, brokers), func(b *testing.B, url string) {
@@ -105,31 +99,4 @@ func timeHalves(b *testing.B, s tarry.Scheduler, n int) (first, second float64) 
 		b.Fatalf("listed %d of %d dead tasks", seen, n)
 	}
 	return first, time.Since(began).Seconds() - first
-}
-
-// peakMiB runs a command to its end, or for a time, and returns its peak resident
-// size. That comes from /proc, since a child's rusage begins with its parent's peak.
-func peakMiB(b *testing.B, runFor time.Duration, command string, args ...string) float64 {
-	var stderr strings.Builder
-	cmd := exec.CommandContext(b.Context(), command, args...)
-	cmd.Stderr = &stderr
-	tarrytest.Must(b, cmd.Start())
-	if runFor > 0 {
-		defer time.AfterFunc(runFor, func() { _ = cmd.Process.Signal(os.Interrupt) }).Stop()
-	}
-	var kib float64
-	for retry.Sleep(b.Context(), 5*time.Millisecond) == nil {
-		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-		tarrytest.Must(b, err)
-		_, peak, alive := strings.Cut(string(status), "VmHWM:")
-		if !alive {
-			break
-		}
-		_, err = fmt.Sscan(peak, &kib)
-		tarrytest.Must(b, err)
-	}
-	if err := cmd.Wait(); err != nil {
-		b.Fatalf("%s: %v\n%s", args[0], err, &stderr)
-	}
-	return kib / 1024
 }

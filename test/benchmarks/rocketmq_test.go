@@ -3,7 +3,6 @@ package benchmarks
 import (
 	"log/slog"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"testing"
 	"time"
@@ -18,8 +17,7 @@ import (
 // 500 MiB of dead tasks again. The shortest retention makes that due in 150 s.
 func BenchmarkRocketMQRenewal(b *testing.B) {
 	const n, renewalAge = 1000, time.Hour / 24
-	command := filepath.Join(b.TempDir(), "tarry")
-	tarrytest.Must(b, exec.CommandContext(b.Context(), "go", "build", "-o", command, "../../cmd/tarry").Run())
+	command := buildCommand(b)
 	url, namespace := tarrytest.Isolate(b, tarrytest.Server(b, "rocketmq"))
 	began := time.Now()
 	bury(b, tarrytest.Open(b, url, tarry.Logger(slog.New(slog.DiscardHandler))), n, limits.MaxPayload)
