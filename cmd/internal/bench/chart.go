@@ -17,6 +17,9 @@ import (
 
 const width, rowHeight = 680, 17
 
+// leastMillis is where less is drawn, since a log scale has no zero.
+const leastMillis = 0.01
+
 var (
 	tarryColor = color.RGBA{R: 0x1f, G: 0x6f, B: 0xb5, A: 0xff}
 	otherColor = color.RGBA{R: 0x90, G: 0x90, B: 0x90, A: 0xff}
@@ -35,10 +38,10 @@ func (r Report) LatenessChart() ([]byte, error) {
 	for _, row := range r.Rows {
 		s := span{name: row.Name}
 		for _, p := range row.Lateness {
-			s.values = append(s.values, max(p.Millis, 0.1))
+			s.values = append(s.values, max(p.Millis, leastMillis))
 		}
 		if s.values != nil {
-			s.marks = []float64{max(row.Figures["steady.p50"], 0.1), max(row.Figures["steady.p99"], 0.1)}
+			s.marks = []float64{max(row.Figures["steady.p50"], leastMillis), max(row.Figures["steady.p99"], leastMillis)}
 			spans = append(spans, s)
 		}
 	}
