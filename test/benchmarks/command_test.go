@@ -24,7 +24,7 @@ func TestTheCommandBuilds(t *testing.T) {
 // buildCommand builds tarry from the root, since this module lacks its requirements.
 func buildCommand(tb testing.TB) string {
 	command := filepath.Join(tb.TempDir(), "tarry")
-	_, err := tarrytest.Command(tb.Context(), "../..", "go", "build", "-o", command, "./cmd/tarry")
+	_, err := tarrytest.Command(tb.Context(), "../..", "go", "build", "-buildvcs=false", "-o", command, "./cmd/tarry")
 	tarrytest.Must(tb, err)
 	return command
 }
