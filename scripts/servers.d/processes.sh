@@ -47,6 +47,7 @@ alive() {
 
 all_alive() {
 	local pidfile
+	[[ ! -e $1/no-processes ]] || return 0
 	for pidfile in "$1"/*.pid; do
 		[[ -e $pidfile ]] && alive "$pidfile" || return
 	done
