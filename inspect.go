@@ -34,6 +34,8 @@ type StoredTask struct {
 	LastError string
 	// Err is set if the stored bytes cannot be decoded.
 	Err error
+	// SeriesStart is when a series' first occurrence was due, from which @every counts.
+	SeriesStart time.Time
 }
 
 // A Page asks for part of a listing. The zero value is the first hundred.
@@ -165,7 +167,7 @@ func parseCursor(text string) (backend.Cursor, error) {
 }
 
 func storedTaskOf(s backend.Stored) StoredTask {
-	return StoredTask{Delivery: deliveryOf(s.Record), Running: s.Running, LastError: s.LastError, Err: s.Err}
+	return StoredTask{Delivery: deliveryOf(s.Record), Running: s.Running, LastError: s.LastError, Err: s.Err, SeriesStart: s.Start}
 }
 
 func checkID(id string) error {

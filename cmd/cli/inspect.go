@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 // pageSize keeps a page of the largest payloads to 16 MiB.
@@ -76,10 +77,10 @@ func (a *app) lsCommand() *cobra.Command {
 			if running {
 				able, list, what = can[backend.RunningLister], tarry.ListRunning, "running tasks"
 			}
-			return a.useExisting(ctx, able, a.queueName(), func(b backend.Backend, s tarry.Scheduler) error {
+			return a.useExisting(ctx, able, a.queueName(), func(_ backend.Backend, s tarry.Scheduler) error {
 				tasks := a.newListing("ID", "STATE", "DUE", "IN", "ATTEMPT", "PAYLOAD", "REPEAT", "LAST ERROR")
 				if len(ids) > 0 {
-					return a.showTasks(ctx, b, s, tasks, ids)
+					return a.showTasks(ctx, s, tasks, ids)
 				}
 				more, err := eachListed(int(limit),
 					func(p tarry.Page) ([]tarry.StoredTask, string, error) { return list(ctx, s, a.queue, p) },
@@ -101,19 +102,16 @@ func addTask(tasks *listing, t tarry.StoredTask, next []time.Time) error {
 }
 
 // showTasks prints beneath the table what its cells have no room for.
-func (a *app) showTasks(ctx context.Context, b backend.Backend, s tarry.Scheduler, tasks *listing, ids []string) error {
+func (a *app) showTasks(ctx context.Context, s tarry.Scheduler, tasks *listing, ids []string) error {
 	var errs []error
 	var details strings.Builder
 	for _, id := range ids {
-		var next []time.Time
 		t, err := tarry.Get(ctx, s, a.queue, id)
-		if err == nil && t.Repeat != "" {
-			next, err = storedTimes(ctx, b, t.Task)
-		}
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%w: %q", err, id))
 			continue
 		}
+		next := taskspec.NextTimes(t.Repeat, t.SeriesStart, t.At)
 		errs = append(errs, addTask(tasks, t, next))
 		if excerpt(t.LastError) != escape(t.LastError) {
 			fmt.Fprintf(&details, "\nThe last error of %s:\n  %s\n", escape(id), escape(t.LastError))

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tarry-go/tarry/internal/taskspec"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
@@ -91,7 +92,7 @@ func TestScheduleFromAFile(t *testing.T) {
 	if got := withInput(t.Context(), rows, "schedule", "-f", "-", "--json"); got.stdout != `{"scheduled":2500,"kept":0}`+"\n" {
 		t.Fatalf("got %+v", got)
 	}
-	var first taskView
+	var first taskspec.View
 	tarrytest.Must(t, json.Unmarshal([]byte(expect(t, 0, "", "ls", "--json", "order-0").stdout), &first))
 	if lines := strings.Count(expect(t, 0, "", "ls", "-n", "0", "--json").stdout, "\n"); lines != 2400 || time.Until(first.At) < 24*time.Hour {
 		t.Errorf("%d tasks are listed, and order-0 is due at %v; want 2400 and its later line", lines, first.At)

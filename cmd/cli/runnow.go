@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 const runNowHelp = `Make pending tasks due now, and change nothing else. A worker must run them.
@@ -49,10 +50,10 @@ func (a *app) runNowCommand() *cobra.Command {
 }
 
 // runNow leaves a task that is due alone, since a later time would put it behind the backlog.
-func (a *app) runNow(ctx context.Context, s tarry.Scheduler, id string) (taskView, error) {
+func (a *app) runNow(ctx context.Context, s tarry.Scheduler, id string) (taskspec.View, error) {
 	stored, err := tarry.Get(ctx, s, a.queue, id)
 	if err != nil {
-		return taskView{}, err
+		return taskspec.View{}, err
 	}
 	view := viewOf(tarry.Task{Queue: a.queueName(), ID: id, At: time.Now()})
 	if stored.Err == nil && !stored.Running && !stored.At.After(view.At) {

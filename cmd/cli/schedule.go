@@ -14,6 +14,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/cmd/internal/taskfile"
 	"github.com/tarry-go/tarry/internal/limits"
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 const scheduleHelp = `Schedule one task from flags, or many from a file.
@@ -66,7 +67,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 			} else if f.dryRun {
 				return writeJSON(a.stdout, plannedView(task))
 			}
-			return a.useCreating(ctx, func(b backend.Backend, s tarry.Scheduler) error { return a.scheduleOne(ctx, b, s, task) })
+			return a.useCreating(ctx, func(_ backend.Backend, s tarry.Scheduler) error { return a.scheduleOne(ctx, s, task) })
 		},
 	}
 	flags := cmd.Flags()
@@ -91,7 +92,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 func (f scheduleFlags) options(queue string) (opts taskfile.Options, err error) {
 	opts.Queue, opts.Ignore = queue, f.ignore
 	if f.zone != "" {
-		if opts.Zone, err = taskfile.ParseZone(f.zone); err != nil {
+		if opts.Zone, err = taskspec.ParseZone(f.zone); err != nil {
 			return opts, usageError("--zone: %v", err)
 		}
 	}
@@ -101,19 +102,19 @@ func (f scheduleFlags) options(queue string) (opts taskfile.Options, err error) 
 func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Task, err error) {
 	t = tarry.Task{Queue: cmp.Or(opts.Queue, "default"), ID: f.id, Delay: time.Duration(f.in), Payload: []byte(f.payload), Headers: map[string]string{}}
 	if f.at != "" {
-		if t.At, err = taskfile.ParseTime(f.at, opts.Zone); err != nil {
-			return t, usageError("--at: %v", err)
+		if t.At, err = taskspec.ParseTime(f.at, opts.Zone); err != nil {
+			return t, usageError("--at: %v", taskfile.Advise(err))
 		}
 	}
 	if f.repeat != "" {
-		if t.Repeat, err = taskfile.ParseRepeat(f.repeat, opts.Zone); err != nil {
+		if t.Repeat, err = taskspec.ParseRepeat(f.repeat, opts.Zone); err != nil {
 			return t, usageError("--repeat: %v", err)
 		}
 	}
 	if f.hasIn {
-		t = taskfile.WithGivenDelay(t)
+		t = tarry.Task(taskspec.WithGivenDelay(taskspec.Task(t)))
 	}
-	if t.IfExists, err = taskfile.ParseIfExists(f.ifExists); err != nil {
+	if t.IfExists, err = taskspec.ParseIfExists(f.ifExists); err != nil {
 		return t, usageError("flag: %v", err)
 	}
 	for _, header := range f.headers {
@@ -128,17 +129,17 @@ func (f scheduleFlags) task(stdin io.Reader, opts taskfile.Options) (t tarry.Tas
 			return t, usageError("--payload: %v", err)
 		}
 	}
-	return t, taskfile.Check(t)
+	return t, taskspec.Check(taskspec.Task(t))
 }
 
-func (a *app) scheduleOne(ctx context.Context, b backend.Backend, s tarry.Scheduler, task tarry.Task) error {
+func (a *app) scheduleOne(ctx context.Context, s tarry.Scheduler, task tarry.Task) error {
 	task, err := s.Schedule(ctx, task)
 	if err != nil {
 		return err
 	}
 	var times []time.Time
 	if task.Repeat != "" {
-		times = a.declaredTimes(ctx, b, task)
+		times = a.declaredTimes(ctx, s, task)
 		task.At = times[0]
 	}
 	if a.json {
@@ -156,8 +157,9 @@ func (a *app) scheduleOne(ctx context.Context, b backend.Backend, s tarry.Schedu
 
 // declaredTimes are those of a series that has just been scheduled. If it was live, they
 // are not what Schedule has returned.
-func (a *app) declaredTimes(ctx context.Context, b backend.Backend, task tarry.Task) []time.Time {
-	if times, err := storedTimes(ctx, b, task); err == nil && len(times) > 0 {
+func (a *app) declaredTimes(ctx context.Context, s tarry.Scheduler, task tarry.Task) []time.Time {
+	stored, err := tarry.Get(ctx, s, task.Queue, task.ID)
+	if times := taskspec.NextTimes(stored.Repeat, stored.SeriesStart, stored.At); err == nil && len(times) > 0 {
 		return times
 	}
 	fmt.Fprintln(a.stderr, "Note: these are the times of a new series. One that was live with this rule keeps its own.")

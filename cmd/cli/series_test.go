@@ -10,10 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tarry-go/tarry/internal/taskspec"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
-func expectView(t *testing.T, args ...string) (view taskView) {
+func expectView(t *testing.T, args ...string) (view taskspec.View) {
 	t.Helper()
 	tarrytest.Must(t, json.Unmarshal([]byte(expect(t, 0, "", append(args, "--json")...).stdout), &view))
 	return view
@@ -56,7 +57,7 @@ func TestDeclaringASeriesAgainShowsItsTrueTimes(t *testing.T) {
 	useSQLite(t)
 	declare := []string{"schedule", "--id", "sync", "--repeat", "@every 10h"}
 	first := expectView(t, append(declare, "--in", "1h")...)
-	if again := expectView(t, declare...); !again.At.Equal(first.At) || fmt.Sprint(again.Next) != fmt.Sprint(first.Next) || len(again.Next) != shownOccurrences {
+	if again := expectView(t, declare...); !again.At.Equal(first.At) || fmt.Sprint(again.Next) != fmt.Sprint(first.Next) || len(again.Next) != taskspec.ShownOccurrences {
 		t.Errorf("got %+v, want the times of %+v", again, first)
 	}
 	expect(t, 0, "@every 10h", "ls")

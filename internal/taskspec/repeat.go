@@ -1,6 +1,7 @@
-package taskfile
+package taskspec
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strings"
@@ -38,4 +39,24 @@ func RuleZone(rule string) *time.Location {
 	}
 	zone, _ := time.LoadLocation(name) // repeat.Parse reports one that is unknown
 	return zone
+}
+
+// ShownOccurrences is how many times NextTimes returns.
+const ShownOccurrences = 5
+
+// NextTimes returns due, and the occurrences that follow it, of a series that began at
+// start. They are in the rule's zone. There are none if the rule cannot be read here.
+func NextTimes(text string, start, due time.Time) (times []time.Time) {
+	rule, err := repeat.Parse(text)
+	if err != nil {
+		return nil
+	}
+	zone, now := cmp.Or(RuleZone(text), time.UTC), time.Now()
+	for at := due; !at.IsZero() && len(times) < ShownOccurrences; at = rule.Next(start, at) {
+		times = append(times, at.In(zone))
+		if at.Before(now) { // of the occurrences that are missed, only one runs
+			at = now
+		}
+	}
+	return times
 }

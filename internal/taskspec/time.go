@@ -1,4 +1,4 @@
-package taskfile
+package taskspec
 
 import (
 	"cmp"
@@ -42,6 +42,9 @@ func ParseTime(text string, zone *time.Location) (time.Time, error) {
 	return t, nil
 }
 
+// ErrNoZone is in the error for a time that needs a zone, and was given none.
+var ErrNoZone = errors.New("has no zone; add one, such as Z or +01:00")
+
 var errNoTime = errors.New("is not understood; write it like 2027-01-31T15:04:05Z")
 
 func parseTime(text string, zone *time.Location) (time.Time, error) {
@@ -76,7 +79,7 @@ func parseTime(text string, zone *time.Location) (time.Time, error) {
 	case parts[3] != "":
 		return wall, nil
 	case zone == nil:
-		return time.Time{}, errors.New("has no zone; add one, such as Z or +01:00, or give --zone")
+		return time.Time{}, ErrNoZone
 	}
 	return inZone(wall, zone)
 }

@@ -1,4 +1,4 @@
-package taskfile
+package taskspec
 
 import (
 	"cmp"

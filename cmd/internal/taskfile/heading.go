@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tarry-go/tarry/internal/input"
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 // headerPrefix begins the name of a column that holds one of a task's headers.
@@ -38,7 +39,7 @@ func findHeading(text *bufio.Reader) (cells []string, comma byte, lines int, err
 	if firstText == 0 {
 		return nil, 0, lines, nil
 	}
-	return nil, 0, firstText, errors.New("a CSV file needs a heading, with some of the columns " + strings.Join(fieldNames, ", "))
+	return nil, 0, firstText, errors.New("a CSV file needs a heading, with some of the columns " + strings.Join(taskspec.FieldNames, ", "))
 }
 
 // splitHeading takes the commonest separator for the file's.
@@ -47,9 +48,9 @@ func splitHeading(line string) (cells []string, comma byte, err error) {
 	comma = slices.MaxFunc([]byte(",;\t|"), func(a, b byte) int { return count(a) - count(b) })
 	switch {
 	case count(0) > 0:
-		return nil, 0, errEncoding
-	case count(comma) >= maxFields:
-		return nil, 0, errManyFields
+		return nil, 0, taskspec.ErrEncoding
+	case count(comma) >= taskspec.MaxFields:
+		return nil, 0, taskspec.ErrManyFields
 	}
 	heading := newCSVReader(strings.NewReader(line), comma)
 	heading.LazyQuotes = true
@@ -58,14 +59,14 @@ func splitHeading(line string) (cells []string, comma byte, err error) {
 }
 
 func isFieldName(cell string) bool {
-	_, ok := input.FindName(cell, fieldNames)
+	_, ok := input.FindName(cell, taskspec.FieldNames)
 	return ok
 }
 
 // A column is one cell of a heading.
 type column struct {
 	written string
-	name    string // one of fieldNames, or header.NAME; "" if it has none or is ignored
+	name    string // one of taskspec.FieldNames, or header.NAME; "" if it has none or is ignored
 	ignored bool
 }
 
@@ -87,7 +88,7 @@ func columnsOf(heading []string, ignored nameSet) (columns []column, err error) 
 		case len(c.written) > len(headerPrefix) && strings.EqualFold(c.written[:len(headerPrefix)], headerPrefix):
 			c.name = strings.ToLower(c.written)
 		case c.written != "":
-			if c.name, err = input.MatchName("column", c.written, fieldNames); err != nil {
+			if c.name, err = input.MatchName("column", c.written, taskspec.FieldNames); err != nil {
 				return nil, fmt.Errorf("%w, %sNAME. %s", err, headerPrefix, ignoreAdvice)
 			}
 		}

@@ -4,34 +4,24 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/base64"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"unicode/utf8"
 
-	"github.com/tarry-go/tarry/internal/input"
-)
-
-// The command's listings tell what has become of a task, in keys that scheduling
-// has no use for. They are passed over only beside one of its states, since in
-// another file a "key" may be meant for the ID.
-var (
-	listedStates = []string{"pending", "running", "undecodable", "dead", "revived", "discarded"}
-	listingKeys  = []string{"state", "attempt", "key", "died_at", "reason", "last_error"}
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 // readJSON returns the line at which it stopped.
-func readJSON(text *bufio.Reader, ignored nameSet, each func(fields) error) (line int, err error) {
+func readJSON(text *bufio.Reader, ignored nameSet, each func(taskspec.Fields) error) (line int, err error) {
 	lines := bufio.NewScanner(text)
 	lines.Buffer(nil, maxRow+len("\n"))
 	for line = 1; lines.Scan(); line++ {
 		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
-		f, err := jsonFields(lines.Bytes(), ignored)
+		f, err := taskspec.ParseJSON(lines.Bytes(), ignored.has)
+		if errors.Is(err, taskspec.ErrNoObject) {
+			err = fmt.Errorf("each line must be one whole JSON object (jq -c '.[]' makes those of an array): %w", err)
+		}
 		if err != nil {
 			return line, cmp.Or(lines.Err(), err) // which may have cut the line short
 		}
@@ -43,119 +33,4 @@ func readJSON(text *bufio.Reader, ignored nameSet, each func(fields) error) (lin
 		return line, errLongRow
 	}
 	return line, lines.Err()
-}
-
-func jsonFields(line []byte, ignored nameSet) (f fields, err error) {
-	if !utf8.Valid(line) {
-		return f, errEncoding
-	}
-	if hasTooManyKeys(line) {
-		return f, errManyFields
-	}
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(line, &object); err != nil || object == nil {
-		return f, fmt.Errorf("each line must be one whole JSON object (jq -c '.[]' makes those of an array): %w", cmp.Or(err, errors.New("it is null")))
-	}
-	if err := dropListingKeys(object); err != nil {
-		return f, err
-	}
-	f.values = map[string]string{}
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if ignored.has(key) {
-			continue
-		}
-		name, err := input.MatchName("key", key, fieldNames)
-		if err != nil {
-			return f, fmt.Errorf("%w. %s", err, ignoreAdvice)
-		}
-		if _, twice := f.values[name]; twice {
-			return f, fmt.Errorf("it has %s twice", name)
-		}
-		f.values[name] = jsonText(object[key])
-	}
-	f.headers, err = parseHeaders(f.values)
-	return f, err
-}
-
-func dropListingKeys(object map[string]json.RawMessage) error {
-	_, repeats := object["repeat"]
-	if repeats {
-		delete(object, "next") // a dry run has it too, and no state
-	}
-	if state, ok := object["state"]; !ok || !slices.Contains(listedStates, jsonText(state)) {
-		return nil
-	}
-	if _, ok := object["undecodable"]; ok {
-		return errors.New("it lists a task that could not be decoded, so its payload is not the one that was scheduled")
-	}
-	if _, died := object["died_at"]; died && repeats {
-		return errors.New(`it lists a dead occurrence, which would take the place of its series; use "tarry dead revive"`)
-	}
-	for _, key := range listingKeys {
-		delete(object, key)
-	}
-	return nil
-}
-
-// hasTooManyKeys counts an object's keys without keeping them.
-func hasTooManyKeys(object []byte) bool {
-	if bytes.Count(object, []byte(":")) <= maxFields {
-		return false
-	}
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if start, _ := decoder.Token(); start != json.Delim('{') {
-		return false
-	}
-	for range maxFields {
-		var value json.RawMessage
-		if _, err := decoder.Token(); err != nil || decoder.Decode(&value) != nil {
-			return false // it has ended, or is malformed
-		}
-	}
-	return decoder.More()
-}
-
-// jsonText returns a string's value, and any other JSON as compact text.
-func jsonText(raw json.RawMessage) string {
-	var text string
-	if json.Unmarshal(raw, &text) == nil {
-		return text
-	}
-	var compact bytes.Buffer
-	_ = json.Compact(&compact, raw) // it has been parsed once already
-	return compact.String()
-}
-
-// parseHeaders reads the fields headers and headers_base64.
-func parseHeaders(values map[string]string) (map[string]string, error) {
-	headers, plainErr := parseObject("headers", values["headers"])
-	encoded, encodedErr := parseObject("headers_base64", values["headers_base64"])
-	if err := cmp.Or(plainErr, encodedErr); err != nil {
-		return nil, err
-	}
-	for encodedName, encodedValue := range encoded {
-		name, nameErr := base64.StdEncoding.DecodeString(encodedName)
-		value, valueErr := base64.StdEncoding.DecodeString(encodedValue)
-		if err := cmp.Or(nameErr, valueErr); err != nil {
-			return nil, fmt.Errorf("headers_base64: %w", err)
-		}
-		headers[string(name)] = string(value)
-	}
-	return headers, nil
-}
-
-func parseObject(field, text string) (map[string]string, error) {
-	var object map[string]json.RawMessage
-	switch data := []byte(text); {
-	case text == "":
-	case hasTooManyKeys(data):
-		return nil, fmt.Errorf("%s: %w", field, errManyFields)
-	case json.Unmarshal(data, &object) != nil:
-		return nil, fmt.Errorf("%s must be a JSON object", field)
-	}
-	values := map[string]string{}
-	for name, value := range object {
-		values[name] = jsonText(value)
-	}
-	return values, nil
 }

@@ -6,22 +6,22 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
 // A file may hold any number of tasks. These bound the work of finding the next.
 const (
-	maxRow    = 4 << 20 // has room for the largest payload with every byte escaped
-	maxFields = 20_000  // a spreadsheet may save all of its 16,384 columns
+	maxRow = 4 << 20 // has room for the largest payload with every byte escaped
 
-	// It may also save all of its 1,048,576 rows, empty.
+	// A spreadsheet may save all of its 1,048,576 rows, empty.
 	maxGapLines = 2_000_000
 	maxGapBytes = 16 << 20
 )
 
 var (
-	errLongRow    = fmt.Errorf("it is longer than the limit of %d MiB", maxRow>>20)
-	errManyFields = fmt.Errorf("it has more than the limit of %d cells or keys", maxFields)
-	errGap        = fmt.Errorf("no task comes within the limit of %d lines or %d MiB", maxGapLines, maxGapBytes>>20)
+	errLongRow = fmt.Errorf("it is longer than the limit of %d MiB", maxRow>>20)
+	errGap     = fmt.Errorf("no task comes within the limit of %d lines or %d MiB", maxGapLines, maxGapBytes>>20)
 )
 
 // A gapLimiter fails once too much has been read since its last reset.
@@ -71,7 +71,7 @@ func (r *rowLimiter) Read(p []byte) (int, error) {
 // next returns a line, or a part of a long one.
 func (r *rowLimiter) next() ([]byte, error) {
 	line, err := r.source.ReadSlice('\n')
-	if last := len(line) - 1; err == nil && r.bytes == 0 && last < maxFields && bytes.Count(line, []byte{r.comma}) == last {
+	if last := len(line) - 1; err == nil && r.bytes == 0 && last < taskspec.MaxFields && bytes.Count(line, []byte{r.comma}) == last {
 		line = line[last:] // an empty row's cells are not worth parsing
 	}
 	for i, b := range line {
@@ -97,8 +97,8 @@ func (r *rowLimiter) count(b byte) error {
 		}
 	case b == r.comma && !r.quoted:
 		r.commas++
-		if r.commas >= maxFields {
-			return errManyFields
+		if r.commas >= taskspec.MaxFields {
+			return taskspec.ErrManyFields
 		}
 	}
 	if r.bytes > maxRow {

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/taskspec"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
@@ -51,17 +52,17 @@ func TestEndlessInputIsRefusedByName(t *testing.T) {
 }
 
 func TestOversizeFieldsGetAShortRefusal(t *testing.T) {
-	long, keys := strings.Repeat("1", 100_000), "{"+strings.Repeat(`"k":1,`, maxFields)+`"k":1}`
+	long, keys := strings.Repeat("1", 100_000), "{"+strings.Repeat(`"k":1,`, taskspec.MaxFields)+`"k":1}`
 	for file, want := range map[string]string{
-		"id" + strings.Repeat(",", maxFields): "limit of 20000",
-		keys:                                  "limit of 20000",
-		`{"headers":` + keys + "}":            "headers: it has more than the limit of 20000",
-		"id," + long:                          "unknown column",
-		`{"` + long + `":1}`:                  "unknown key",
-		"at\n" + long:                         "limit of 100 bytes",
-		"delay\n" + long:                      "limit of 100 bytes",
-		"queue\n" + long:                      "64",
-		"id\n1." + long + "E+1":               "spreadsheet",
+		"id" + strings.Repeat(",", taskspec.MaxFields): "limit of 20000",
+		keys:                       "limit of 20000",
+		`{"headers":` + keys + "}": "headers: it has more than the limit of 20000",
+		"id," + long:               "unknown column",
+		`{"` + long + `":1}`:       "unknown key",
+		"at\n" + long:              "limit of 100 bytes",
+		"delay\n" + long:           "limit of 100 bytes",
+		"queue\n" + long:           "64",
+		"id\n1." + long + "E+1":    "spreadsheet",
 	} {
 		if _, err := summary(file); !errors.Is(err, tarry.ErrInvalid) || !strings.Contains(err.Error(), want) || len(err.Error()) > 500 {
 			t.Errorf("%.20q: got %.500v, want a short error with %q", file, err, want)
@@ -70,7 +71,7 @@ func TestOversizeFieldsGetAShortRefusal(t *testing.T) {
 }
 
 func TestLargeOrdinaryFilesAreWithinTheLimits(t *testing.T) {
-	payload := strings.Repeat(`"k":1,`, 2*maxFields)
+	payload := strings.Repeat(`"k":1,`, 2*taskspec.MaxFields)
 	for name, file := range map[string]string{
 		"every column of a sheet": "id" + strings.Repeat(",", 16_383) + "\na" + strings.Repeat(",", 16_383),
 		"every row of a sheet":    "id\na" + strings.Repeat("\n", 1<<20),
