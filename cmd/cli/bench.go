@@ -11,6 +11,7 @@ import (
 
 	"github.com/tarry-go/tarry/cmd/internal/bench"
 	"github.com/tarry-go/tarry/cmd/internal/bench/textbook"
+	"github.com/tarry-go/tarry/internal/printable"
 )
 
 const benchHelp = `Measure backends on your own servers, beside time.AfterFunc and the kernel's timer.
@@ -20,7 +21,7 @@ loads the servers as hard as it can. It prints tables, and writes report.html,
 report.json and lateness.svg.`
 
 func (a *app) benchCommand() *cobra.Command {
-	opts := bench.Options{Progress: func(doing string) { fmt.Fprintln(a.stderr, escape(doing)) }}
+	opts := bench.Options{Progress: func(doing string) { fmt.Fprintln(a.stderr, printable.Escape(doing)) }}
 	var out string
 	var withTextbook bool
 	cmd := &cobra.Command{
@@ -62,7 +63,7 @@ func (a *app) benchCommand() *cobra.Command {
 			if a.json {
 				return errors.Join(err, writeJSON(a.stdout, report))
 			}
-			defer fmt.Fprintf(a.stderr, "The report is in %s.\n", escape(out))
+			defer fmt.Fprintf(a.stderr, "The report is in %s.\n", printable.Escape(out))
 			return errors.Join(err, report.WriteText(a.stdout))
 		},
 	}

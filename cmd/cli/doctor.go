@@ -15,6 +15,7 @@ import (
 	"github.com/tarry-go/tarry/backend/doctor"
 	"github.com/tarry-go/tarry/cmd/internal/probe"
 	"github.com/tarry-go/tarry/internal/dsn"
+	"github.com/tarry-go/tarry/internal/printable"
 	"github.com/tarry-go/tarry/polling"
 )
 
@@ -164,9 +165,9 @@ func (c *checkup) add(findings ...doctor.Finding) {
 }
 
 func (c *checkup) print(f doctor.Finding) {
-	fmt.Fprintf(c.stdout, "%-8s %-14s %s\n", f.Status, f.Check, escape(f.Found))
+	fmt.Fprintf(c.stdout, "%-8s %-14s %s\n", f.Status, f.Check, printable.Escape(f.Found))
 	if f.Fix != "" {
-		fmt.Fprintf(c.stdout, "%23s fix: %s\n", "", escape(f.Fix))
+		fmt.Fprintf(c.stdout, "%23s fix: %s\n", "", printable.Escape(f.Fix))
 	}
 }
 

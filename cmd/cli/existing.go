@@ -15,6 +15,7 @@ import (
 	"github.com/tarry-go/tarry/backend/doctor"
 	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/names"
+	"github.com/tarry-go/tarry/internal/printable"
 )
 
 // A target is the configuration, with its URL as a backend takes it.
@@ -93,7 +94,7 @@ func (a *app) acrossQueues(able func(backend.Backend) bool, f func(ctx context.C
 				queues, err = tarry.Queues(ctx, s)
 			}
 			if errors.Is(err, tarry.ErrUnsupported) {
-				fmt.Fprintln(a.stderr, "Note: a queue is left out:", escape(err.Error())+".")
+				fmt.Fprintln(a.stderr, "Note: a queue is left out:", printable.Escape(err.Error())+".")
 			} else if err != nil {
 				return err
 			}
@@ -192,7 +193,7 @@ func (e *missingError) Error() string {
 // noteEmptyQueue is for a store, which cannot tell an empty queue from a mistyped one.
 func (a *app) noteEmptyQueue(ctx context.Context, s tarry.Scheduler) {
 	if note := describeEmptyQueue(ctx, s, a.queueName()); note != "" {
-		fmt.Fprintln(a.stderr, "Note:", escape(note)+".")
+		fmt.Fprintln(a.stderr, "Note:", printable.Escape(note)+".")
 	}
 }
 

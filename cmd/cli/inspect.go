@@ -12,6 +12,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/printable"
 	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
@@ -113,11 +114,11 @@ func (a *app) showTasks(ctx context.Context, s tarry.Scheduler, tasks *listing, 
 		}
 		next := taskspec.NextTimes(t.Repeat, t.SeriesStart, t.At)
 		errs = append(errs, addTask(tasks, t, next))
-		if excerpt(t.LastError) != escape(t.LastError) {
-			fmt.Fprintf(&details, "\nThe last error of %s:\n  %s\n", escape(id), escape(t.LastError))
+		if excerpt(t.LastError) != printable.Escape(t.LastError) {
+			fmt.Fprintf(&details, "\nThe last error of %s:\n  %s\n", printable.Escape(id), printable.Escape(t.LastError))
 		}
 		if len(next) > 0 {
-			fmt.Fprintf(&details, "\nThe next times of %s:\n", escape(id))
+			fmt.Fprintf(&details, "\nThe next times of %s:\n", printable.Escape(id))
 			printTimes(&details, t.Repeat, next)
 		}
 	}

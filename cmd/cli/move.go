@@ -14,6 +14,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/internal/dsn"
 	"github.com/tarry-go/tarry/internal/move"
+	"github.com/tarry-go/tarry/internal/printable"
 	"github.com/tarry-go/tarry/internal/retry"
 )
 
@@ -138,7 +139,7 @@ func (a *app) moveWithProgress(ctx context.Context, from, to tarry.Scheduler, op
 func describeProgress(r tarry.MoveReport) string {
 	text := fmt.Sprintf("So far %d pending and %d dead tasks.", r.Pending, r.Dead)
 	if r.WaitingFor != "" {
-		text += " Waiting for " + escape(r.WaitingFor)
+		text += " Waiting for " + printable.Escape(r.WaitingFor)
 		if !r.Until.IsZero() {
 			text += ", until about " + r.Until.Local().Format(time.DateTime)
 		}

@@ -4,37 +4,22 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 	"time"
 	"unicode"
 	"unicode/utf16"
-	"unicode/utf8"
-)
 
-// escape leaves nothing in a text that a terminal would act on.
-func escape(text string) string {
-	var out strings.Builder
-	for len(text) > 0 {
-		r, size := utf8.DecodeRuneInString(text)
-		if unicode.IsPrint(r) && r != utf8.RuneError {
-			out.WriteRune(r)
-		} else {
-			out.WriteString(strings.Trim(strconv.QuoteToASCII(text[:size]), `"`))
-		}
-		text = text[size:]
-	}
-	return out.String()
-}
+	"github.com/tarry-go/tarry/internal/printable"
+)
 
 // excerpt is for a table's cell.
 func excerpt(text string) string {
 	const limit = 60
-	if runes := []rune(escape(text[:min(len(text), 4*limit+4)])); len(runes) > limit {
+	if runes := []rune(printable.Escape(text[:min(len(text), 4*limit+4)])); len(runes) > limit {
 		return string(runes[:limit-3]) + "..."
 	}
-	return escape(text)
+	return printable.Escape(text)
 }
 
 // writeJSON also escapes the control characters that JSON allows raw.
@@ -79,7 +64,7 @@ func addRow[T any](l *listing, value T, cells ...string) error {
 		return writeJSON(l.out, value)
 	}
 	for i, cell := range cells {
-		cells[i] = escape(cell)
+		cells[i] = printable.Escape(cell)
 	}
 	_, err := fmt.Fprintln(l.table, l.heading+strings.Join(cells, "\t"))
 	l.heading = ""

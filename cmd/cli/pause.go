@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/printable"
 )
 
 const pauseHelp = `Keep every worker of a queue from starting tasks, until "tarry resume".
@@ -85,7 +86,7 @@ func (a *app) pausedIfKnown(ctx context.Context, s tarry.Scheduler, queue string
 		return &paused
 	}
 	if !errors.Is(err, tarry.ErrUnsupported) {
-		fmt.Fprintf(a.stderr, "Note: it is not known whether %s is paused: %s.\n", escape(queue), escape(err.Error()))
+		fmt.Fprintf(a.stderr, "Note: it is not known whether %s is paused: %s.\n", printable.Escape(queue), printable.Escape(err.Error()))
 	}
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
+	"github.com/tarry-go/tarry/internal/printable"
 )
 
 const purgeHelp = `Delete a queue's pending tasks, series among them. Dead tasks stay. So do running
@@ -86,7 +87,7 @@ func (a *app) noteRunning(ctx context.Context, s tarry.Scheduler) {
 	switch stats, err := tarry.Stats(ctx, s, a.queue); {
 	case errors.Is(err, tarry.ErrUnsupported):
 	case err != nil:
-		fmt.Fprintf(a.stderr, "Note: it is not known whether tasks were running: %s.\n", escape(err.Error()))
+		fmt.Fprintf(a.stderr, "Note: it is not known whether tasks were running: %s.\n", printable.Escape(err.Error()))
 	case stats.Running == 1:
 		fmt.Fprintln(a.stderr, `Note: 1 task was running, and stays. If it is a series, that goes on until "tarry cancel".`)
 	case stats.Running > 1:

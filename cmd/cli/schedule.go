@@ -14,6 +14,7 @@ import (
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/cmd/internal/taskfile"
 	"github.com/tarry-go/tarry/internal/limits"
+	"github.com/tarry-go/tarry/internal/printable"
 	"github.com/tarry-go/tarry/internal/taskspec"
 )
 
@@ -147,9 +148,9 @@ func (a *app) scheduleOne(ctx context.Context, s tarry.Scheduler, task tarry.Tas
 		view.Next = times
 		return writeJSON(a.stdout, view)
 	}
-	_, err = fmt.Fprintf(a.stdout, "%s is due at %s\n", escape(task.ID), stampFor(task.Repeat, task.At))
+	_, err = fmt.Fprintf(a.stdout, "%s is due at %s\n", printable.Escape(task.ID), stampFor(task.Repeat, task.At))
 	if len(times) > 1 {
-		fmt.Fprintf(a.stdout, "and then, by the rule %s, at\n", escape(task.Repeat))
+		fmt.Fprintf(a.stdout, "and then, by the rule %s, at\n", printable.Escape(task.Repeat))
 		printTimes(a.stdout, task.Repeat, times[1:])
 	}
 	return err
