@@ -101,6 +101,25 @@ func Count(ctx context.Context, s Scheduler, queue string) (counts QueueCounts, 
 	return counts, err
 }
 
+// CountDue returns, for each of up to 100 times, how many pending tasks are due by then. A
+// series counts once. It is [ErrUnsupported] on RabbitMQ and RocketMQ.
+func CountDue(ctx context.Context, s Scheduler, queue string, times ...time.Time) (counts []int, err error) {
+	const maxTimes = 100
+	if len(times) == 0 || len(times) > maxTimes {
+		return nil, invalid("times", "there are %d, and there must be 1 to %d", len(times), maxTimes)
+	}
+	epoch := time.Unix(0, 0)
+	storable := make([]time.Time, len(times))
+	for i, t := range times {
+		storable[i] = epoch.Add(max(t.Sub(epoch), 0)) // Sub stops at what nanoseconds can hold
+	}
+	err = callOptional(ctx, s, queue, "count tasks by due time, as "+haveListing+" can", func(ctx context.Context, b backend.DueCounter, queue string) error {
+		counts, err = b.CountDue(ctx, queue, storable)
+		return err
+	})
+	return counts, err
+}
+
 // Get returns a task that is pending or running, or [ErrNotFound]. Like [List], it is
 // [ErrUnsupported] on RabbitMQ and RocketMQ. Kafka cannot tell that a task is running.
 func Get(ctx context.Context, s Scheduler, queue, id string) (task StoredTask, err error) {

@@ -34,6 +34,13 @@ type RunningLister interface {
 	ListRunning(ctx context.Context, queue string, after Cursor, limit int) ([]Stored, error)
 }
 
+// A DueCounter is a Backend that can count its pending tasks by when they are due.
+type DueCounter interface {
+	// CountDue returns, for each of 1 to 100 times, how many of the tasks that List has are
+	// due by then.
+	CountDue(ctx context.Context, queue string, times []time.Time) ([]int, error)
+}
+
 // A Cursor is a place in the order of a List. The zero value is its start.
 type Cursor struct {
 	At time.Time

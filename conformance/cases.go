@@ -49,7 +49,7 @@ var cases = []testCase{
 	{name: "SeriesDead", promise: "an occurrence that dies is kept, and neither that nor its revival ends or forks the series", run: seriesDead},
 	{name: "Pause", promise: "no worker starts a paused queue's tasks, which cost no attempt, or Pause is ErrUnsupported", run: pause},
 	{name: "RateLimit", promise: "a rate holds over all workers and outlasts one of them, or RateLimit is ErrUnsupported", run: rateLimit},
-	{name: "OnCall", promise: "Ping, Reschedule, Purge and ListRunning work, or are ErrUnsupported", run: onCall},
+	{name: "OnCall", promise: "Ping, Reschedule, Purge, ListRunning and CountDue work, or are ErrUnsupported", run: onCall},
 	{name: "FetchLimit", promise: "Fetch blocks until it has claims, keeps to its limit and claims no task twice", run: fetchLimit},
 	{name: "StaleOutcomes", promise: "where there are leases, no outcome of a lost or spent claim changes its task", run: staleOutcomes},
 	{name: "LapsedLeases", promise: "where there are leases, inspection shows a task whose lease has run out as pending", run: lapsedLeases},

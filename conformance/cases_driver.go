@@ -105,6 +105,10 @@ func lapsedLeases(t *trial) {
 		stats != (tarry.QueueStats{Pending: 4, Overdue: 3, Running: 1, OldestOverdue: age}) {
 		t.failf("got %+v, want 4 pending, 3 of them overdue by up to 4m, and 1 running", stats)
 	}
+	due, err := tarry.CountDue(t.ctx, t.s, t.queue, now.Add(-3*time.Minute), now.Add(24*time.Hour))
+	if !errors.Is(err, tarry.ErrUnsupported) && !slices.Equal(due, []int{2, 4}) {
+		t.failf("CountDue returned %v and %v, want 2 and 4", due, err)
+	}
 	for id, running := range map[string]bool{"held": true, "lapsed-1": false} {
 		if task, err := tarry.Get(t.ctx, t.s, t.queue, id); err != nil || task.Running != running {
 			t.failf("Get(%q) has Running %v and the error %v, want %v", id, task.Running, err, running)

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/tarry-go/tarry"
@@ -18,6 +19,29 @@ func onCall(t *trial) {
 	reschedule(t)
 	t.queue += "-running"
 	listRunning(t)
+	t.queue += "-due"
+	countDue(t)
+}
+
+func countDue(t *trial) {
+	now := time.Now().Truncate(time.Second)
+	times := []time.Time{now.Add(2 * time.Hour), {}, now, now.Add(time.Hour - time.Millisecond), now.Add(time.Hour), now.AddDate(1000, 0, 0)}
+	counts, err := tarry.CountDue(t.ctx, t.s, t.queue, times...)
+	if _, ok := backend.Optional[backend.DueCounter](t.backend); !ok {
+		t.expect("CountDue", err, tarry.ErrUnsupported)
+		return
+	}
+	if !slices.Equal(counts, make([]int, len(times))) || err != nil {
+		t.failf("CountDue of a new queue returned %v and %v, want zeros", counts, err)
+	}
+	for _, hours := range []time.Duration{-1, 1, 1, 2, 100} {
+		t.schedule(tarry.Task{At: now.Add(hours * time.Hour)})
+	}
+	t.schedule(tarry.Task{Queue: t.queue + "-other"})
+	want := []int{4, 0, 1, 1, 3, 5}
+	if counts, err = tarry.CountDue(t.ctx, t.s, t.queue, times...); !slices.Equal(counts, want) || err != nil {
+		t.failf("CountDue returned %v and %v, want %v", counts, err, want)
+	}
 }
 
 func purge(t *trial) {

@@ -38,6 +38,22 @@ func (c *cluster) Count(ctx context.Context, queue string, now time.Time) (count
 	return counts, describe("count tasks", err)
 }
 
+// CountDue implements backend.DueCounter.
+func (c *cluster) CountDue(ctx context.Context, queue string, times []time.Time) (counts []int, err error) {
+	err = unlessNotFound(withRetries(ctx, func(ctx context.Context) error {
+		counts = make([]int, len(times))
+		_, err := c.replayQueue(ctx, queue, func(t backend.Stored) {
+			for i, by := range times {
+				if !t.At.After(by) {
+					counts[i]++
+				}
+			}
+		})
+		return err
+	}))
+	return counts, describe("count tasks", err)
+}
+
 func (c *cluster) countDead(ctx context.Context, queue string) (n int, err error) {
 	err = withRetries(ctx, func(ctx context.Context) error {
 		t, err := c.existing(ctx, c.name(deadTopic, queue))

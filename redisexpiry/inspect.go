@@ -50,6 +50,19 @@ func (s *store) Stats(ctx context.Context, queue string, now time.Time) (backend
 	return stats, nil
 }
 
+// CountDue implements backend.DueCounter. Leases go by the server's clock, so Stats can be
+// asked about any time.
+func (s *store) CountDue(ctx context.Context, queue string, times []time.Time) (counts []int, _ error) {
+	for _, by := range times {
+		stats, err := s.Stats(ctx, queue, by)
+		if err != nil {
+			return nil, err
+		}
+		counts = append(counts, stats.Overdue)
+	}
+	return counts, nil
+}
+
 func (s *store) Get(ctx context.Context, queue, id string) (backend.Stored, error) {
 	answer, err := s.read(ctx, getScript, queue, id).StringSlice()
 	if errors.Is(err, redis.Nil) {

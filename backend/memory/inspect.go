@@ -36,6 +36,20 @@ func (s *store) Stats(_ context.Context, queue string, now time.Time) (backend.S
 	return stats, nil
 }
 
+func (s *store) CountDue(_ context.Context, queue string, times []time.Time) ([]int, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	counts := make([]int, len(times))
+	for _, t := range s.queue(queue).tasks {
+		for i, by := range times {
+			if t.isPending() && !t.At.After(by) {
+				counts[i]++
+			}
+		}
+	}
+	return counts, nil
+}
+
 func (s *store) Get(_ context.Context, queue, id string) (backend.Stored, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -56,6 +56,19 @@ func (b *Backend) Stats(ctx context.Context, queue string, now time.Time) (stats
 	return stats, err
 }
 
+// CountDue implements backend.DueCounter, in one pass over the index.
+func (b *Backend) CountDue(ctx context.Context, queue string, times []time.Time) ([]int, error) {
+	counts := make([]int, len(times))
+	var args, fields []any
+	for i, by := range times {
+		args, fields = append(args, by.UnixNano()), append(fields, &counts[i])
+	}
+	columns := strings.Join(slices.Repeat([]string{"COUNT(CASE WHEN due_at <= ? THEN 1 END)"}, len(times)), ", ")
+	err := b.query(ctx, "SELECT "+columns+" FROM (SELECT due_at FROM "+waiting+" UNION ALL SELECT due_at FROM "+lapsed+") pending",
+		append(args, queue, queue), fields, func() {})
+	return counts, err
+}
+
 // selectStored begins a query for find.
 func (b *Backend) selectStored() string {
 	return "SELECT " + ClaimColumns + ", lease_until, {now} AS now_at, " + b.store.ErrorColumn().read() + " FROM "
