@@ -1,0 +1,89 @@
+// Package problem says in HTTP's terms what has gone wrong.
+package problem
+
+import (
+	"encoding/json"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"github.com/tarry-go/tarry"
+)
+
+// A Problem is why a request has failed.
+type Problem struct {
+	Status  int    `json:"-"`
+	Code    string `json:"code"`
+	Message string `json:"error"`
+}
+
+func (p Problem) Error() string { return p.Message }
+
+// CodeUnknown is the code of a write that may yet take effect.
+const CodeUnknown = "unknown"
+
+var definite = []struct {
+	err    error
+	status int
+	code   string
+}{
+	{tarry.ErrInvalid, http.StatusBadRequest, "invalid"},
+	{tarry.ErrNotFound, http.StatusNotFound, "not_found"},
+	{tarry.ErrExists, http.StatusConflict, "exists"},
+	{tarry.ErrRunning, http.StatusConflict, "running"},
+	{tarry.ErrUnsupported, http.StatusNotImplemented, "unsupported"},
+	{tarry.ErrClosed, http.StatusServiceUnavailable, "unavailable"},
+}
+
+// OfRead describes the error of a call that changes nothing.
+func OfRead(err error) Problem {
+	return of(err, Problem{http.StatusServiceUnavailable, "unavailable", Message(err)})
+}
+
+// OfWrite describes the error of a call that may have changed something.
+func OfWrite(err error) Problem {
+	return of(err, Problem{http.StatusGatewayTimeout, CodeUnknown, "unknown, and may yet take effect: " + Message(err)})
+}
+
+func of(err error, otherwise Problem) Problem {
+	if p, ok := errors.AsType[Problem](err); ok {
+		return p
+	}
+	for _, known := range definite {
+		if errors.Is(err, known.err) {
+			return Problem{known.status, known.code, Message(err)}
+		}
+	}
+	return otherwise
+}
+
+// Message returns an error's text, fit to show.
+func Message(err error) string { return Redact(strings.TrimPrefix(err.Error(), "tarry: ")) }
+
+var (
+	passwordInURL     = regexp.MustCompile(`(://[^\s:/@]*:)[^\s/]+@`)
+	passwordParameter = regexp.MustCompile(`(?i)(password=)('[^']*'|"[^"]*"|[^\s&;]+)`)
+)
+
+// Redact hides the passwords of connection strings. tarry's own errors have none, but
+// a handler's may.
+func Redact(text string) string {
+	if strings.Contains(text, "@") {
+		text = passwordInURL.ReplaceAllString(text, "${1}xxxxx@")
+	}
+	if strings.Contains(text, "=") {
+		text = passwordParameter.ReplaceAllString(text, "${1}xxxxx")
+	}
+	return text
+}
+
+// Write answers with p, as JSON.
+func (p Problem) Write(w http.ResponseWriter) { WriteJSON(w, p.Status, p) }
+
+// WriteJSON answers with any body.
+func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+}
