@@ -1,0 +1,106 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/taskspec"
+	"github.com/tarry-go/tarry/web/internal/problem"
+)
+
+// MaxBody is in bytes. It has room for the largest payload with every byte escaped.
+const MaxBody = 16 << 20
+
+// maxBatch is that of ScheduleBatch, which would see a longer one only when it had been read.
+const maxBatch = 100_000
+
+// TooLarge is the answer to a body of over MaxBody.
+var TooLarge = problem.Problem{
+	Status: http.StatusRequestEntityTooLarge, Code: "too_large",
+	Message: fmt.Sprintf("the body is over the limit of %d MiB; send smaller batches", MaxBody>>20),
+}
+
+// readTasks reads one JSON object, an array of them, or one after another as in a task file.
+func readTasks(r *http.Request) (tasks []tarry.Task, isBatch bool, err error) {
+	body, err := readBody(r)
+	if err != nil {
+		return nil, false, err
+	}
+	decoder, isArray := json.NewDecoder(bytes.NewReader(body)), bytes.HasPrefix(body, []byte("["))
+	if isArray {
+		_, _ = decoder.Token() // it is there
+	}
+	for decoder.More() {
+		if len(tasks) == maxBatch {
+			return nil, false, invalid("batch: it has more than the limit of %d tasks", maxBatch)
+		}
+		task, err := decodeTask(decoder, queueOf(r))
+		if err != nil && (isArray || len(tasks) > 0) {
+			return nil, false, invalid("task at index %d: %s", len(tasks), causeOf(err))
+		} else if err != nil {
+			return nil, false, invalid("task: %s", causeOf(err))
+		}
+		tasks = append(tasks, task)
+	}
+	if isArray {
+		if _, err := decoder.Token(); err != nil {
+			return nil, false, invalid("body: the array does not end: %v", err)
+		}
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return nil, false, invalid("body: something other than a task follows byte %d", decoder.InputOffset())
+	}
+	isBatch = isArray || len(tasks) > 1 || strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-ndjson")
+	if !isBatch && len(tasks) == 0 {
+		return nil, false, invalid("body: it is empty; a task with no fields is {}")
+	}
+	return tasks, isBatch, nil
+}
+
+// readBody drops a byte order mark, and decodes UTF-16 that has one, as a saved file may.
+func readBody(r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body)
+	}
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, TooLarge
+	} else if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, problem.Problem{Status: http.StatusRequestTimeout, Code: "timeout", Message: "the body came too slowly"}
+	} else if err != nil {
+		return nil, invalid("body: %v", err)
+	}
+	return bytes.TrimSpace(body), nil
+}
+
+func decodeTask(decoder *json.Decoder, queue string) (tarry.Task, error) {
+	var object json.RawMessage
+	if err := decoder.Decode(&object); err != nil {
+		return tarry.Task{}, fmt.Errorf("it is not JSON: %w", err)
+	}
+	fields, err := taskspec.ParseJSON(object, func(string) bool { return false })
+	if err != nil {
+		return tarry.Task{}, err
+	}
+	task, err := fields.Task(queue, nil)
+	if err == nil && task.Queue != queue {
+		err = fmt.Errorf("its queue is %q, and the path's is %.64q", task.Queue, queue)
+	}
+	return tarry.Task(task), err
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w %s", tarry.ErrInvalid, fmt.Sprintf(format, args...))
+}
+
+func causeOf(err error) string { return strings.TrimPrefix(err.Error(), tarry.ErrInvalid.Error()+" ") }
