@@ -1,0 +1,105 @@
+package web
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tarry-go/tarry/web/internal/api"
+	"github.com/tarry-go/tarry/web/internal/problem"
+)
+
+const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+
+func setSafetyHeaders(h http.Header) {
+	h.Set("Content-Security-Policy", contentPolicy)
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Referrer-Policy", "same-origin") // with no-referrer, a browser would not say where a form is from
+	h.Set("Cache-Control", "no-store")
+}
+
+// A guard refuses requests before any of their body is read.
+type guard struct {
+	readOnly bool
+	token    *[sha256.Size]byte // hashed, so that comparing does not tell its length
+	hosts    []string
+	origins  *http.CrossOriginProtection
+}
+
+func newGuard(c Config) guard {
+	g := guard{readOnly: c.ReadOnly, origins: http.NewCrossOriginProtection()}
+	if c.Token != "" {
+		g.token = new(sha256.Sum256([]byte(c.Token)))
+	}
+	for _, host := range c.Hosts {
+		g.hosts = append(g.hosts, hostName(host))
+	}
+	return g
+}
+
+func (g guard) check(reply http.Header, r *http.Request) *problem.Problem {
+	forbidden := func(message string) *problem.Problem {
+		return &problem.Problem{Status: http.StatusForbidden, Code: "forbidden", Message: message}
+	}
+	reads, escaped := r.Method == http.MethodGet || r.Method == http.MethodHead, r.URL.EscapedPath()
+	switch {
+	case reads && escaped == "/healthz": // a load balancer's probe has any Host, and no token
+		return nil
+	case !g.knowsHost(r):
+		return forbidden(fmt.Sprintf("the host %.100q is not among this server's names; tarry serve takes them with --host", hostName(r.Host)))
+	case !g.hasToken(r):
+		reply.Add("WWW-Authenticate", `Basic realm="tarry", charset="UTF-8"`)
+		reply.Add("WWW-Authenticate", `Bearer realm="tarry"`)
+		return &problem.Problem{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "give the token as a bearer token, or as the password of a login with any name"}
+	case g.origins.Check(r) != nil:
+		return forbidden("a page from another origin may change nothing here")
+	case g.readOnly && !reads:
+		return forbidden("this server is read-only")
+	case r.ContentLength > api.MaxBody:
+		return &api.TooLarge
+	case strings.TrimSuffix(escaped, "/") != strings.TrimSuffix(path.Clean(escaped), "/"):
+		// A ServeMux would redirect it out of the prefix, and perhaps to another task.
+		return &problem.Problem{Status: http.StatusBadRequest, Code: "invalid", Message: "the path has an empty part, or one of dots; percent-encode an ID's slashes, or give it as ?id="}
+	}
+	return nil
+}
+
+func (g guard) hasToken(r *http.Request) bool {
+	if g.token == nil {
+		return true
+	}
+	_, given, _ := r.BasicAuth()
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		given = strings.TrimSpace(token)
+	}
+	sum := sha256.Sum256([]byte(given))
+	return subtle.ConstantTimeCompare(sum[:], g.token[:]) == 1
+}
+
+func (g guard) knowsHost(r *http.Request) bool {
+	if len(g.hosts) == 0 {
+		return true
+	}
+	name := hostName(r.Host)
+	if name == "localhost" || slices.Contains(g.hosts, name) {
+		return true
+	}
+	ip := net.ParseIP(name)
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return ip != nil && (ip.IsLoopback() || local != nil && ip.Equal(local.IP))
+}
+
+// hostName drops the port, which a tunnel or a proxy may change.
+func hostName(host string) string {
+	if net.ParseIP(host) == nil {
+		host = (&url.URL{Host: host}).Hostname()
+	}
+	return strings.ToLower(strings.TrimSuffix(host, "."))
+}
