@@ -17,6 +17,7 @@ import (
 
 	"github.com/tarry-go/tarry"
 	_ "github.com/tarry-go/tarry/backend/all" // the command serves every scheme
+	"github.com/tarry-go/tarry/internal/printable"
 )
 
 const (
@@ -84,7 +85,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		a.addQueueFlag(cmd)
 		root.AddCommand(cmd)
 	}
-	root.AddCommand(a.moveCommand(), a.ddlCommand(), a.conformCommand(), a.benchCommand())
+	root.AddCommand(a.serveCommand(), a.moveCommand(), a.ddlCommand(), a.conformCommand(), a.benchCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -94,7 +95,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		return 0
 	}
 	for line := range strings.Lines(err.Error()) {
-		fmt.Fprintln(stderr, "tarry:", escape(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "tarry: ")))
+		fmt.Fprintln(stderr, "tarry:", printable.Escape(strings.TrimPrefix(strings.TrimSuffix(line, "\n"), "tarry: ")))
 	}
 	if !understood {
 		fmt.Fprintf(stderr, "Run '%s --help' for usage.\n", cmd.CommandPath())
