@@ -3,6 +3,8 @@
 //
 //	go run ./examples/orders
 //
+// With -serve, it stays open and shows its queues on tarry's dashboard.
+//
 // With -url, the same code runs on any backend. RabbitMQ and RocketMQ cancel,
 // replace and repeat only with their journal:
 //
@@ -38,9 +40,16 @@ const (
 
 func main() {
 	backendURL := flag.String("url", "", "the backend's `URL` (default: SQLite in a temporary directory)")
+	online := flag.Bool("serve", false, "trade until Ctrl-C, and serve a dashboard")
+	address := flag.String("listen", "localhost:8080", "the dashboard's `address`, on loopback")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err := run(ctx, *backendURL, os.Stdout)
+	var err error
+	if *online {
+		err = serve(ctx, *backendURL, *address, os.Stdout)
+	} else {
+		err = run(ctx, *backendURL, os.Stdout)
+	}
 	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -49,6 +58,11 @@ func main() {
 }
 
 func run(ctx context.Context, backendURL string, out io.Writer) error {
+	return openFor(ctx, func(ctx context.Context, d *day) error { return d.trade(ctx) }, backendURL, out)
+}
+
+// openFor keeps the shop and its workers going until trade returns.
+func openFor(ctx context.Context, trade func(context.Context, *day) error, backendURL string, out io.Writer, opts ...tarry.Option) error {
 	if backendURL == "" {
 		dir, err := os.MkdirTemp("", "tarry-orders")
 		if err != nil {
@@ -57,7 +71,7 @@ func run(ctx context.Context, backendURL string, out io.Writer) error {
 		defer os.RemoveAll(dir)
 		backendURL = "sqlite:" + url.PathEscape(filepath.Join(dir, "tasks.db"))
 	}
-	scheduler, err := tarry.Open(ctx, backendURL)
+	scheduler, err := tarry.Open(ctx, backendURL, opts...)
 	if err != nil {
 		return err
 	}
@@ -91,7 +105,7 @@ func run(ctx context.Context, backendURL string, out io.Writer) error {
 		closeShop()
 		worker <- err
 	}()
-	err = d.trade(ctx)
+	err = trade(ctx, d)
 	closeShop()
 	return errors.Join(<-worker, err)
 }

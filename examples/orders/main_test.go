@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -85,5 +87,24 @@ func TestADayLeavesNoTaskBehind(t *testing.T) {
 	queues, err := tarry.Queues(t.Context(), tarrytest.Open(t, url))
 	if len(queues) > 0 || err != nil || !strings.Contains(out.String(), " so far") {
 		t.Errorf("%q have tasks (%v); want none, and a report in:\n%s", queues, err, &out)
+	}
+}
+
+func TestServeShowsALiveDashboardUntilInterrupted(t *testing.T) {
+	t.Parallel()
+	var out tarrytest.Log
+	ctx, interrupt := context.WithCancel(t.Context())
+	served := make(chan error)
+	go func() { served <- serve(ctx, "", "localhost:0", &out) }()
+	defer func() {
+		interrupt()
+		tarrytest.Must(t, <-served)
+	}()
+	link := regexp.MustCompile(`http://\S+`)
+	tarrytest.Eventually(t, "the link", func() bool { return link.MatchString(out.String()) })
+	for page, want := range map[string]string{"": closeQueue, "queues/example.mail?tab=dead": "550 no such user", "queues/example.report?tab=recurring": reportID} {
+		tarrytest.Eventually(t, want, func() bool {
+			return strings.Contains(tarrytest.Request(t, http.MethodGet, link.FindString(out.String())+page, "").Body, want)
+		})
 	}
 }
