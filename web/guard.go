@@ -15,14 +15,13 @@ import (
 	"github.com/tarry-go/tarry/web/internal/problem"
 )
 
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
-
-func setSafetyHeaders(h http.Header) {
-	h.Set("Content-Security-Policy", contentPolicy)
-	h.Set("X-Content-Type-Options", "nosniff")
-	h.Set("Referrer-Policy", "same-origin") // with no-referrer, a browser would not say where a form is from
-	h.Set("Cache-Control", "no-store")
+// safetyHeaders are on every answer.
+var safetyHeaders = http.Header{
+	"Content-Security-Policy": {"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"},
+	"X-Content-Type-Options": {"nosniff"},
+	"Referrer-Policy":        {"same-origin"}, // with no-referrer, a browser would not say where a form is from
+	"Cache-Control":          {"no-store"},
 }
 
 // A guard refuses requests before any of their body is read.

@@ -12,6 +12,7 @@
 package web
 
 import (
+	"maps"
 	"net/http"
 	"path"
 	"strings"
@@ -60,7 +61,7 @@ func New(s tarry.Scheduler, c Config) *Handler {
 
 // ServeHTTP implements http.Handler.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	setSafetyHeaders(w.Header())
+	maps.Copy(w.Header(), safetyHeaders)
 	if location := missingSlash(r); location != "" {
 		w.Header().Set("Location", location)
 		w.WriteHeader(http.StatusTemporaryRedirect)
@@ -71,7 +72,6 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		refusal.Write(w)
 		return
 	}
-	r.Body = http.MaxBytesReader(w, r.Body, api.MaxBody)
 	h.routes.ServeHTTP(w, r)
 }
 
@@ -93,13 +93,11 @@ func missingSlash(r *http.Request) string {
 	return "./" + path.Base(asked) + "/"
 }
 
-// rooted returns a copy of r, with the slash that a stripped prefix may have taken along.
+// rooted gives a path back the slash that a stripped prefix may have taken along.
 func rooted(r *http.Request) *http.Request {
-	r = r.WithContext(r.Context())
 	if !strings.HasPrefix(r.URL.Path, "/") {
-		u := *r.URL
-		u.Path, u.RawPath = "/"+u.Path, "/"+u.EscapedPath()
-		r.URL = &u
+		r = r.Clone(r.Context())
+		r.URL.Path, r.URL.RawPath = "/"+r.URL.Path, "/"+r.URL.EscapedPath()
 	}
 	return r
 }

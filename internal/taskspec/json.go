@@ -42,9 +42,22 @@ func ParseJSON(text []byte, ignored func(key string) bool) (f Fields, err error)
 	if hasTooManyKeys(text) {
 		return f, ErrManyFields
 	}
-	var object map[string]json.RawMessage
-	if err := json.Unmarshal(text, &object); err != nil || object == nil {
-		return f, fmt.Errorf("%w: %w", ErrNoObject, cmp.Or(err, errors.New("it is null")))
+	var object Object
+	if err := json.Unmarshal(text, &object); err != nil {
+		return f, fmt.Errorf("%w: %w", ErrNoObject, err)
+	}
+	return object.Fields(ignored)
+}
+
+// An Object is a task's JSON, which must have been UTF-8.
+type Object map[string]json.RawMessage
+
+// Fields is the rest of ParseJSON, for a caller who has decoded a stream.
+func (object Object) Fields(ignored func(key string) bool) (f Fields, err error) {
+	if object == nil {
+		return f, fmt.Errorf("%w: it is null", ErrNoObject)
+	} else if len(object) > MaxFields {
+		return f, ErrManyFields
 	}
 	if err := dropListingKeys(object); err != nil {
 		return f, err
@@ -67,7 +80,7 @@ func ParseJSON(text []byte, ignored func(key string) bool) (f Fields, err error)
 	return f, err
 }
 
-func dropListingKeys(object map[string]json.RawMessage) error {
+func dropListingKeys(object Object) error {
 	_, repeats := object["repeat"]
 	if repeats {
 		delete(object, "next") // a dry run has it too, and no state
@@ -107,6 +120,9 @@ func hasTooManyKeys(object []byte) bool {
 
 // jsonText returns a string's value, and any other JSON as compact text.
 func jsonText(raw json.RawMessage) string {
+	if raw[0] == '"' && !bytes.ContainsRune(raw, '\\') {
+		return string(raw[1 : len(raw)-1]) // which saves three passes over most payloads
+	}
 	var text string
 	if json.Unmarshal(raw, &text) == nil {
 		return text

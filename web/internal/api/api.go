@@ -38,22 +38,15 @@ type API struct {
 
 // Register adds the routes.
 func (a *API) Register(mux *http.ServeMux) {
-	requests := prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "tarry_api_requests_total", Help: "Requests that the HTTP API has answered.",
-	}, []string{"method", "code"})
-	for pattern, handle := range map[string]http.HandlerFunc{
-		"GET /v1/queues":                          a.countAll,
-		"GET /v1/queues/{queue}":                  a.count,
-		"POST /v1/queues/{queue}/tasks":           a.schedule,
-		"GET /v1/queues/{queue}/tasks":            a.get,
-		"GET /v1/queues/{queue}/tasks/{id...}":    a.get,
-		"DELETE /v1/queues/{queue}/tasks":         a.cancel,
-		"DELETE /v1/queues/{queue}/tasks/{id...}": a.cancel,
-	} {
-		mux.Handle(pattern, promhttp.InstrumentHandlerCounter(requests, handle))
+	mux.HandleFunc("GET /v1/queues", a.countAll)
+	mux.HandleFunc("GET /v1/queues/{queue}", a.count)
+	mux.HandleFunc("POST /v1/queues/{queue}/tasks", a.schedule)
+	for _, task := range []string{"/v1/queues/{queue}/tasks", "/v1/queues/{queue}/tasks/{id...}"} {
+		mux.HandleFunc("GET "+task, a.get)
+		mux.HandleFunc("DELETE "+task, a.cancel)
 	}
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(requests, gauges{a.Reader})
+	registry.MustRegister(gauges{a.Reader})
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", a.health)
 	mux.HandleFunc("GET /openapi.yaml", func(w http.ResponseWriter, _ *http.Request) {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -31,8 +32,8 @@ var TooLarge = problem.Problem{
 }
 
 // readTasks reads one JSON object, an array of them, or one after another as in a task file.
-func readTasks(r *http.Request) (tasks []tarry.Task, isBatch bool, err error) {
-	body, err := readBody(r)
+func readTasks(w http.ResponseWriter, r *http.Request) (tasks []tarry.Task, isBatch bool, err error) {
+	body, err := readBody(w, r)
 	if err != nil {
 		return nil, false, err
 	}
@@ -68,8 +69,8 @@ func readTasks(r *http.Request) (tasks []tarry.Task, isBatch bool, err error) {
 }
 
 // readBody drops a byte order mark, and decodes UTF-16 that has one, as a saved file may.
-func readBody(r *http.Request) ([]byte, error) {
-	body, err := io.ReadAll(r.Body)
+func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, MaxBody))
 	if err == nil {
 		body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	}
@@ -79,16 +80,21 @@ func readBody(r *http.Request) ([]byte, error) {
 		return nil, problem.Problem{Status: http.StatusRequestTimeout, Code: "timeout", Message: "the body came too slowly"}
 	} else if err != nil {
 		return nil, invalid("body: %v", err)
+	} else if !utf8.Valid(body) {
+		return nil, invalid("body: it is not UTF-8; other bytes go in id_base64 or payload_base64")
 	}
 	return bytes.TrimSpace(body), nil
 }
 
 func decodeTask(decoder *json.Decoder, queue string) (tarry.Task, error) {
-	var object json.RawMessage
-	if err := decoder.Decode(&object); err != nil {
+	var object taskspec.Object
+	err := decoder.Decode(&object)
+	if other, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		return tarry.Task{}, fmt.Errorf("%w, but a JSON %s", taskspec.ErrNoObject, other.Value)
+	} else if err != nil {
 		return tarry.Task{}, fmt.Errorf("it is not JSON: %w", err)
 	}
-	fields, err := taskspec.ParseJSON(object, func(string) bool { return false })
+	fields, err := object.Fields(func(string) bool { return false })
 	if err != nil {
 		return tarry.Task{}, err
 	}

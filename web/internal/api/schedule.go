@@ -26,7 +26,7 @@ func receipt(t tarry.Task) taskspec.View {
 }
 
 func (a *API) schedule(w http.ResponseWriter, r *http.Request) {
-	tasks, isBatch, err := readTasks(r)
+	tasks, isBatch, err := readTasks(w, r)
 	if err != nil {
 		problem.OfRead(err).Write(w)
 		return
