@@ -96,9 +96,6 @@ func (d *Dashboard) actOnOne(v *visit, a deadAction) error {
 		return err
 	}
 	_, err = a.apply(v.ctx, d.scheduler, t)
-	if errors.Is(err, tarry.ErrExists) {
-		err = fmt.Errorf("%w: one with this ID is pending, so this one stays dead", err)
-	}
 	return d.finish(v, err, a.done, "tab", "dead")
 }
 
@@ -119,7 +116,11 @@ func (a deadAction) apply(ctx context.Context, s tarry.Scheduler, tasks ...tarry
 	if err != error(each) { //nolint:errorlint // what wraps the batch's errors has more to say
 		return len(tasks) - len(failures), errors.New(err.Error())
 	}
-	return len(tasks) - len(failures), failures[max(0, slices.IndexFunc(failures, isFault))]
+	failure = failures[max(0, slices.IndexFunc(failures, isFault))]
+	if errors.Is(failure, tarry.ErrExists) {
+		failure = fmt.Errorf("%w: a task stays dead if its ID is pending", failure)
+	}
+	return len(tasks) - len(failures), failure
 }
 
 // isFault is false for the refusals that concern one task alone.
