@@ -17,6 +17,7 @@ import (
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/memory"
+	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 	"github.com/tarry-go/tarry/web"
 )
@@ -167,5 +168,28 @@ func TestRunNowKeepsADueTasksPlaceAndASeriesTimes(t *testing.T) {
 		}
 		s.do(http.MethodPost, "/queues/default/run-now?id=series", "").Expect(t, http.StatusOK, "is due now")
 		s.get("/queues/default/task?id=series").Expect(t, http.StatusOK, "2000-01-01 00:01:00", "2000-01-01 10:00:00", "2000-01-02 16:00:00")
+	})
+}
+
+// fadingBackend answers one ping slowly, and no other.
+type fadingBackend struct {
+	backend.Backend
+	answered atomic.Bool
+}
+
+func (b *fadingBackend) Ping(ctx context.Context) error {
+	if b.answered.Swap(true) {
+		return retry.Sleep(ctx, time.Hour)
+	}
+	return retry.Sleep(ctx, 4*time.Second)
+}
+
+func TestASlowPingDoesNotHideTheOutageThatFollows(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := siteOf(t, tarrytest.New(t, &fadingBackend{Backend: memory.New()}), web.Config{})
+		s.get("/healthz").Expect(t, http.StatusOK)
+		time.Sleep(3 * time.Second)
+		s.get("/healthz").Expect(t, http.StatusServiceUnavailable)
+		s.get("/").Expect(t, http.StatusServiceUnavailable, "no answer in 5s")
 	})
 }

@@ -16,10 +16,7 @@ const (
 	// passes a multiple of it, so viewers who ask at different moments cause no more reads.
 	Period = 3 * time.Second
 
-	// A read is followed by a rest of restFactor times its length, up to maxRest.
-	restFactor = 9
-	maxRest    = 2 * time.Minute
-
+	maxRest     = 2 * time.Minute
 	readTimeout = 2 * time.Minute
 	// A value that nobody has asked about for maxIdle is dropped.
 	maxIdle = 2 * time.Minute
@@ -29,6 +26,8 @@ const (
 
 // A Group is caches whose values expire together.
 type Group struct {
+	restFactor int
+
 	mu      sync.Mutex
 	current context.Context // of the reads since the last Expire
 	cancel  context.CancelFunc
@@ -36,9 +35,10 @@ type Group struct {
 	reads   sync.WaitGroup
 }
 
-// NewGroup returns a Group, which must be closed.
-func NewGroup() *Group {
-	g := new(Group)
+// NewGroup returns a Group, which must be closed. Each of its reads is followed by a rest of
+// restFactor times its length, up to two minutes.
+func NewGroup(restFactor int) *Group {
+	g := &Group{restFactor: restFactor}
 	g.current, g.cancel = context.WithCancel(context.Background())
 	return g
 }
@@ -149,7 +149,7 @@ func (c *Cache[K, V]) refresh(key K, e *entry[V]) {
 	defer c.group.mu.Unlock()
 	close(e.done)
 	e.done = nil
-	rest := min(restFactor*took, maxRest)
+	rest := min(time.Duration(c.group.restFactor)*took, maxRest)
 	if err != nil {
 		rest = 0 // or an outage would seem to last
 	}

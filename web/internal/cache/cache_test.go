@@ -14,7 +14,7 @@ import (
 
 // counter returns a cache whose value is the number of its reads, each of which takes a time.
 func counter(t *testing.T, takes time.Duration) (*Cache[int, int64], *atomic.Int64) {
-	g, reads := NewGroup(), new(atomic.Int64)
+	g, reads := NewGroup(9), new(atomic.Int64)
 	t.Cleanup(g.Close)
 	return New(g, func(ctx context.Context, _ int) (int64, error) { return reads.Add(1), retry.Sleep(ctx, takes) }), reads
 }

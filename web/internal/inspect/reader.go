@@ -16,6 +16,9 @@ import (
 
 const (
 	pingTimeout = 5 * time.Second
+	// restFactor keeps a read to a tenth of the time. Pings have no rest, since a slow one often
+	// comes just before an outage.
+	restFactor = 9
 	// countsAtOnce hides a distant server's latency, and leaves connections for workers.
 	countsAtOnce = 3
 )
@@ -35,7 +38,7 @@ type Reader struct {
 
 // NewReader returns a Reader, which must be closed.
 func NewReader(s tarry.Scheduler) *Reader {
-	r := &Reader{scheduler: s, reads: cache.NewGroup(), pings: cache.NewGroup()}
+	r := &Reader{scheduler: s, reads: cache.NewGroup(restFactor), pings: cache.NewGroup(0)}
 	r.Status = cache.New(r.reads, func(ctx context.Context, queue string) (Status, error) {
 		status := ReadStatus(ctx, s, queue)
 		return status, status.Err
