@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/tarry-go/tarry"
@@ -61,23 +60,6 @@ func of(err error, otherwise Problem) Problem {
 // Message returns an error's text, fit to show.
 func Message(err error) string { return Redact(strings.TrimPrefix(err.Error(), "tarry: ")) }
 
-var (
-	passwordInURL     = regexp.MustCompile(`(://[^\s:/@]*:)[^\s/]+@`)
-	passwordParameter = regexp.MustCompile(`(?i)(password=)('[^']*'|"[^"]*"|[^\s&;]+)`)
-)
-
-// Redact hides the passwords of connection strings. tarry's own errors have none, but
-// a handler's may.
-func Redact(text string) string {
-	if strings.Contains(text, "@") {
-		text = passwordInURL.ReplaceAllString(text, "${1}xxxxx@")
-	}
-	if strings.Contains(text, "=") {
-		text = passwordParameter.ReplaceAllString(text, "${1}xxxxx")
-	}
-	return text
-}
-
 // Write answers with p, as JSON.
 func (p Problem) Write(w http.ResponseWriter) { WriteJSON(w, p.Status, p) }
 
@@ -85,5 +67,7 @@ func (p Problem) Write(w http.ResponseWriter) { WriteJSON(w, p.Status, p) }
 func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false) // or a retry of markup would be several times its request
+	_ = encoder.Encode(body)     // it fails only if the client has gone
 }
