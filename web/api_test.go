@@ -1,6 +1,7 @@
 package web_test
 
 import (
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -50,6 +51,8 @@ func TestABadBodyNamesItsFaultAndStoresNothing(t *testing.T) {
 		"[{}] {}":                      "something other than a task",
 		"{} }":                         "something other than a task",
 		"{\"id\":\"caf\xe9\"}":         "not UTF-8",
+		`{"id":"a\udcff"}`:             "id_base64",
+		`{"headers":{"a":"\ud800"}}`:   "headers_base64",
 		`{"dealy":"1h"}`:               `did you mean \"delay\"`,
 		`{"delay":30}`:                 "30",
 		`{"at":"2027-01-31 09:00"}`:    "has no zone",
@@ -101,4 +104,11 @@ func TestMetricsHaveTheNamesAndValuesOfTelemetry(t *testing.T) {
 			t.Errorf("got\n%s\nwant\n%s", got.Body, want.Body)
 		}
 	})
+}
+
+func TestWhatPythonSendsIsUnderstood(t *testing.T) {
+	s, at := newSite(t, web.Config{}), time.Now().Truncate(time.Second).Add(time.Hour+123456*time.Microsecond)
+	body := fmt.Sprintf(`{"id": "\ud83d\ude00\ufffd<", "at": %d.123456, "delay": null}`, at.Unix())
+	s.do(http.MethodPost, tasksOfQ, body).Expect(t, http.StatusCreated, "\"\U0001f600\ufffd<\"", at.UTC().Format(time.RFC3339Nano))
+	s.do(http.MethodPost, "/v1/queues/~/tasks", "{}").Expect(t, http.StatusBadRequest)
 }

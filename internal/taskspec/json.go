@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/tarry-go/tarry/internal/input"
@@ -74,7 +75,9 @@ func (object Object) Fields(ignored func(key string) bool) (f Fields, err error)
 		if _, twice := f.Values[name]; twice {
 			return f, fmt.Errorf("it has %s twice", name)
 		}
-		f.Values[name] = jsonText(object[key])
+		if f.Values[name] = jsonText(object[key]); isMangled(object[key], f.Values[name]) {
+			return f, errMangled(name)
+		}
 	}
 	f.Headers, err = ParseHeaders(f.Values)
 	return f, err
@@ -132,6 +135,18 @@ func jsonText(raw json.RawMessage) string {
 	return compact.String()
 }
 
+// isMangled reports whether decoding has replaced half of a surrogate pair, which is how
+// Python writes a byte that is not UTF-8. Two IDs could so become one.
+func isMangled(raw json.RawMessage, text string) bool {
+	const replacement = "\ufffd"
+	n := strings.Count(text, replacement)
+	return n > 0 && n > bytes.Count(raw, []byte(replacement))+bytes.Count(bytes.ToLower(raw), []byte(`\ufffd`))
+}
+
+func errMangled(field string) error {
+	return fmt.Errorf("%s has half of a surrogate pair; bytes that are not UTF-8 go in id_base64, payload_base64 or headers_base64", field)
+}
+
 // ParseHeaders reads the fields headers and headers_base64.
 func ParseHeaders(values map[string]string) (map[string]string, error) {
 	headers, plainErr := parseObject("headers", values["headers"])
@@ -161,7 +176,9 @@ func parseObject(field, text string) (map[string]string, error) {
 	}
 	values := map[string]string{}
 	for name, value := range object {
-		values[name] = jsonText(value)
+		if values[name] = jsonText(value); isMangled(value, values[name]) {
+			return nil, errMangled(field)
+		}
 	}
 	return values, nil
 }

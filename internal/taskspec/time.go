@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -19,7 +18,7 @@ var (
 	offsetParts = regexp.MustCompile(`([+-])(\d\d):?(\d\d)`)
 	dayAndMonth = regexp.MustCompile(`^\d{1,2}[/-]\d{1,2}[/-]\d{4}$`)
 	ordinal     = regexp.MustCompile(`(\d)(ST|ND|RD|TH)\b`)
-	unixTime    = regexp.MustCompile(`^(\d{10}|\d{13})$`)
+	unixTime    = regexp.MustCompile(`^(?:(\d{13})|\d{10}(?:\.\d+)?)$`)
 
 	dateLayouts = []string{
 		"2006-1-2", "2006/1/2", "2006.1.2", "20060102", "2.1.2006", "2/1/2006", "1/2/2006", "2-1-2006", "1-2-2006",
@@ -48,11 +47,16 @@ var ErrNoZone = errors.New("has no zone; add one, such as Z or +01:00")
 var errNoTime = errors.New("is not understood; write it like 2027-01-31T15:04:05Z")
 
 func parseTime(text string, zone *time.Location) (time.Time, error) {
-	if n, err := strconv.ParseInt(text, 10, 64); err == nil && unixTime.MatchString(text) {
-		if len(text) == 10 {
-			n *= 1000
+	if parts := unixTime.FindStringSubmatch(text); parts != nil {
+		unit := "s"
+		if parts[1] != "" {
+			unit = "ms"
 		}
-		return time.UnixMilli(n), nil
+		since, err := time.ParseDuration(text + unit)
+		if err != nil {
+			return time.Time{}, errors.New("is further ahead than the limit of 10 years")
+		}
+		return time.Unix(0, 0).Add(since), nil
 	}
 	if name := zoneName.FindStringSubmatch(text); name != nil && name[1] != "GMT" {
 		return time.Time{}, errors.New("has a zone's abbreviation, which several zones may share; write an offset such as +01:00")

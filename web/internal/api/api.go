@@ -7,13 +7,13 @@ import (
 	_ "embed"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/internal/taskspec"
 	"github.com/tarry-go/tarry/web/internal/inspect"
 	"github.com/tarry-go/tarry/web/internal/problem"
@@ -65,8 +65,7 @@ func (a *API) health(w http.ResponseWriter, r *http.Request) {
 	fmt.Fprintln(w, "ok")
 }
 
-// queueOf drops the tilde that keeps clients from taking the queues . and .. for folders.
-func queueOf(r *http.Request) string { return strings.TrimPrefix(r.PathValue("queue"), "~") }
+func queueOf(r *http.Request) string { return names.FromPath(r.PathValue("queue")) }
 
 // idOf also looks in the query, which no client or proxy rewrites.
 func idOf(r *http.Request) string { return cmp.Or(r.PathValue("id"), r.URL.Query().Get("id")) }

@@ -191,7 +191,7 @@ components:
       in: path
       required: true
       description: The queues `.` and `..` are written `~.` and `~..`.
-      schema: {type: string, pattern: "^~?[A-Za-z0-9_.:-]{1,64}$"}
+      schema: {type: string, pattern: '^([A-Za-z0-9_.:-]{1,64}|~\.\.?)$'}
     QueryID: {name: id, in: query, required: true, schema: {type: string}}
 
   responses:
@@ -226,7 +226,7 @@ components:
         id_base64: {type: string, format: byte, description: For an ID that is not UTF-8.}
         at:
           description: When it is due, with a zone, or in Unix seconds or milliseconds. With no at or delay, that is now.
-          oneOf: [{type: string, example: "2027-01-31T15:04:05Z"}, {type: integer}]
+          oneOf: [{type: string, example: "2027-01-31T15:04:05Z"}, {type: number}]
         delay: {type: string, example: 30m, description: "Up to 10 years, in ms, s, m, h or d."}
         repeat: {type: string, example: "CRON_TZ=Europe/Berlin 0 2 * * *", description: The rule of a series.}
         payload:
@@ -312,7 +312,8 @@ components:
         error: {type: string, description: For people; its wording may change.}
         results: {$ref: "#/components/schemas/Results"}
         retry:
-          description: With `unknown`, the body to post again. It has only the tasks whose fate is unknown.
+          description: >-
+            With `unknown`, the body to post again. It has only the tasks whose fate is unknown. A large one may need splitting.
           oneOf:
             - $ref: "#/components/schemas/Task"
             - $ref: "#/components/schemas/Batch"

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/tarry-go/tarry/internal/names"
 	"github.com/tarry-go/tarry/web/internal/inspect"
 )
 
@@ -19,7 +20,7 @@ type links struct {
 
 func linksOf(r *http.Request) links {
 	depth := strings.Count(r.URL.EscapedPath(), "/") - 1
-	return links{Root: "./" + strings.Repeat("../", depth), Queue: strings.TrimPrefix(r.PathValue("queue"), "~")}
+	return links{Root: "./" + strings.Repeat("../", depth), Queue: names.FromPath(r.PathValue("queue"))}
 }
 
 // In returns the links of another queue.
@@ -28,11 +29,7 @@ func (l links) In(queue string) links { return links{l.Root, queue} }
 // To leads to a page of the queue, or with "" to the queue's own. params are names and
 // values by turns, of which the empty are left out.
 func (l links) To(page string, params ...string) string {
-	link := l.Root + "queues/"
-	if l.Queue == "." || l.Queue == ".." {
-		link += "~"
-	}
-	link += l.Queue
+	link := l.Root + "queues/" + names.ToPath(l.Queue)
 	if page != "" {
 		link += "/" + page
 	}
