@@ -26,19 +26,25 @@ var safetyHeaders = http.Header{
 
 // A guard refuses requests before any of their body is read.
 type guard struct {
-	readOnly bool
-	token    *[sha256.Size]byte // hashed, so that comparing does not tell its length
-	hosts    []string
-	origins  *http.CrossOriginProtection
+	readOnly    bool
+	token       *[sha256.Size]byte // hashed, so that comparing does not tell its length
+	hosts       []string
+	origins     []string
+	crossOrigin *http.CrossOriginProtection
 }
 
 func newGuard(c Config) guard {
-	g := guard{readOnly: c.ReadOnly, origins: http.NewCrossOriginProtection()}
+	g := guard{readOnly: c.ReadOnly, crossOrigin: http.NewCrossOriginProtection()}
 	if c.Token != "" {
 		g.token = new(sha256.Sum256([]byte(c.Token)))
 	}
 	for _, host := range c.Hosts {
 		g.hosts = append(g.hosts, hostName(host))
+	}
+	for _, origin := range c.Origins {
+		if origin = strings.ToLower(strings.TrimSuffix(origin, "/")); origin != "" { // which a request with none would match
+			g.origins = append(g.origins, origin)
+		}
 	}
 	return g
 }
@@ -52,13 +58,14 @@ func (g guard) check(reply http.Header, r *http.Request) *problem.Problem {
 	case reads && escaped == "/healthz": // a load balancer's probe has any Host, and no token
 		return nil
 	case !g.knowsHost(r):
-		return forbidden(fmt.Sprintf("the host %.100q is not among this server's names; tarry serve takes them with --host", hostName(r.Host)))
+		return forbidden(fmt.Sprintf("the host %.100q is not among this server's names; give them with --host or Config.Hosts", hostName(r.Host)))
 	case !g.hasToken(r):
 		reply.Add("WWW-Authenticate", `Basic realm="tarry", charset="UTF-8"`)
 		reply.Add("WWW-Authenticate", `Bearer realm="tarry"`)
 		return &problem.Problem{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "give the token as a bearer token, or as the password of a login with any name"}
-	case g.origins.Check(r) != nil:
-		return forbidden("a page from another origin may change nothing here")
+	case g.crossOrigin.Check(r) != nil && !slices.Contains(g.origins, r.Header.Get("Origin")):
+		return forbidden(fmt.Sprintf("a page from %.100q may change nothing at %.100q; if a proxy makes them differ, name the first with --origin or Config.Origins",
+			r.Header.Get("Origin"), r.Host))
 	case g.readOnly && !reads:
 		return forbidden("this server is read-only")
 	case r.ContentLength > api.MaxBody:

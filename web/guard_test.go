@@ -68,6 +68,7 @@ func TestWritesAreRefusedFromOtherOriginsAndWhenReadOnly(t *testing.T) {
 		{headers: []string{"Sec-Fetch-Site", "same-site"}},
 		{headers: []string{"Origin", "http://example.org"}},
 		{headers: []string{"Origin", "null"}},
+		{config: web.Config{Origins: []string{"", "http://example.org:1"}}, headers: []string{"Sec-Fetch-Site", "cross-site"}},
 		{config: web.Config{ReadOnly: true}},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -81,6 +82,12 @@ func TestWritesAreRefusedFromOtherOriginsAndWhenReadOnly(t *testing.T) {
 			s.do(http.MethodGet, "/v1/queues/q", "", c.headers...).Expect(t, http.StatusOK, `"pending":1,"overdue":0`, `"dead":1`, `"paused":false`)
 		})
 	}
+}
+
+func TestAProxysOriginCanBeNamed(t *testing.T) {
+	s := newSite(t, web.Config{Origins: []string{"http://Tarry.internal:8000/"}})
+	s.do(http.MethodPost, tasksOfQ, "{}", "Origin", "http://tarry.internal:8000").Expect(t, http.StatusCreated)
+	s.do(http.MethodPost, tasksOfQ, "{}", "Origin", "http://tarry.internal").Expect(t, http.StatusForbidden, "--origin")
 }
 
 func TestReadOnlyPagesOfferNoAction(t *testing.T) {

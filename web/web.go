@@ -39,6 +39,11 @@ type Config struct {
 	// beside loopback's and the address that it came to. Set them if nothing but the
 	// network keeps strangers out, since any web page can point its own name there.
 	Hosts []string
+
+	// Origins, such as "http://tarry.internal:8000", are those whose pages may make changes
+	// beside the handler's own. One is needed behind a proxy that changes the Host header,
+	// if browsers reach that without TLS.
+	Origins []string
 }
 
 // A Handler serves the dashboard and the API. It asks the backend nothing while it has

@@ -49,13 +49,12 @@ func (a *app) serveCommand() *cobra.Command {
 		Args:    noArguments,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
-			c.Token = strings.TrimSpace(os.Getenv("TARRY_TOKEN")) // a secret's file often ends with a line feed
+			if err := completeGuards(&c); err != nil {
+				return err
+			}
 			address, host, err := listenAddress(listen, c.Token != "")
 			if err != nil {
 				return err
-			}
-			if slices.ContainsFunc(c.Hosts, func(h string) bool { return strings.ContainsAny(h, "/*@ ") }) {
-				return usageError("--host: give a name alone, such as tarry.internal")
 			}
 			c.Hosts = append(c.Hosts, cmp.Or(host, "localhost"))
 			serve := func(_ backend.Backend, s tarry.Scheduler) error { return a.serve(ctx, address, s, c) }
@@ -69,9 +68,25 @@ func (a *app) serveCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&listen, "listen", "l", "localhost:8080", "the `ADDRESS` to listen on; a port alone is on loopback")
 	flags.StringSliceVar(&c.Hosts, "host", nil, "the other `NAME`s by which clients reach it")
+	flags.StringSliceVar(&c.Origins, "origin", nil, "the `URL`s of proxies that have no TLS and change the Host header")
 	flags.BoolVar(&c.ReadOnly, "read-only", false, "refuse every change")
 	flags.BoolVar(&c.HidePayloads, "hide-payloads", false, "show no task's payload, and no value of its headers")
 	return cmd
+}
+
+// completeGuards checks what the flags have set, and adds the token.
+func completeGuards(c *web.Config) error {
+	token, isSet := os.LookupEnv("TARRY_TOKEN")
+	c.Token = strings.TrimSpace(token) // a secret's file often ends with a line feed
+	switch {
+	case isSet && c.Token == "":
+		return usageError("TARRY_TOKEN: it is set, but empty; unset it to serve with no login")
+	case slices.ContainsFunc(c.Hosts, func(host string) bool { return strings.ContainsAny(host, "/*@ ") }):
+		return usageError("--host: give a name alone, such as tarry.internal")
+	case slices.ContainsFunc(c.Origins, func(origin string) bool { return !strings.Contains(origin, "://") }):
+		return usageError("--origin: give it with its scheme, such as http://tarry.internal:8000")
+	}
+	return nil
 }
 
 // listenAddress resolves a name once, so that what is checked is what is listened on.
@@ -97,7 +112,11 @@ func (a *app) serve(ctx context.Context, address *net.TCPAddr, s tarry.Scheduler
 		return fmt.Errorf("%w; --listen takes another address", err)
 	}
 	handler := web.New(s, c)
-	defer handler.Close()
+	defer func() {
+		if err := handler.Close(); err != nil {
+			a.logger().Warn("tarry: a job is unfinished", "error", err)
+		}
+	}()
 	shown := *listener.Addr().(*net.TCPAddr)
 	if shown.IP.IsUnspecified() {
 		shown.IP = net.IPv4(127, 0, 0, 1)

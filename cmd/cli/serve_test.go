@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tarry-go/tarry/testdata/tarrytest"
 )
 
 func TestOnlyLoopbackIsServedWithoutAToken(t *testing.T) {
@@ -24,6 +26,8 @@ func TestServeRefusesBadFlagsBeforeItCreatesAnything(t *testing.T) {
 	t.Setenv("TARRY_TOKEN", " \n")
 	dir := t.TempDir()
 	t.Setenv("TARRY_URL", "sqlite:"+filepath.Join(dir, "tasks.db"))
+	expect(t, exitUsage, "set, but empty", "serve", "--listen", "0", "--read-only")
+	tarrytest.Must(t, os.Unsetenv("TARRY_TOKEN"))
 	expect(t, exitUsage, "set TARRY_TOKEN", "serve", "--listen", "192.0.2.1:0")
 	expect(t, exitUsage, "a name alone", "serve", "--listen", "0", "--host", "https://tarry.internal")
 	expect(t, exitState, "no such database", "serve", "--listen", "0", "--read-only")
