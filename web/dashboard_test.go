@@ -166,7 +166,7 @@ func TestRunNowKeepsADueTasksPlaceAndASeriesTimes(t *testing.T) {
 		if task, err := tarry.Get(t.Context(), s.s, "", "due"); !task.At.Equal(due.At) || err != nil {
 			t.Errorf("it is due at %v (%v), want %v", task.At, err, due.At)
 		}
-		s.do(http.MethodPost, "/queues/default/run-now?id=series", "").Expect(t, http.StatusOK, "is due now")
+		s.do(http.MethodPost, "/queues/default/run-now?id=series", "").Expect(t, http.StatusOK, "was made due")
 		s.get("/queues/default/task?id=series").Expect(t, http.StatusOK, "2000-01-01 00:01:00", "2000-01-01 10:00:00", "2000-01-02 16:00:00")
 	})
 }

@@ -2,13 +2,16 @@ package web_test
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/backend"
 	"github.com/tarry-go/tarry/backend/memory"
+	"github.com/tarry-go/tarry/internal/retry"
 	"github.com/tarry-go/tarry/testdata/tarrytest"
 	"github.com/tarry-go/tarry/web"
 )
@@ -56,28 +59,72 @@ func TestATaskWhoseIDIsPendingStaysDead(t *testing.T) {
 	})
 }
 
-// slowScheduler takes 10 ms for each task.
-type slowScheduler struct{ tarry.Scheduler }
+// distantBackend takes 130 ms for each write, and like Kafka can replace but not keep.
+type distantBackend struct{ backend.Backend }
 
-func (s slowScheduler) Unwrap() tarry.Scheduler { return s.Scheduler }
+func (b distantBackend) Unwrap() backend.Backend { return b.Backend }
 
-func (s slowScheduler) Schedule(ctx context.Context, task tarry.Task) (tarry.Task, error) {
-	time.Sleep(10 * time.Millisecond)
-	return s.Scheduler.Schedule(ctx, task)
+func (b distantBackend) Info() backend.Info {
+	info := b.Backend.Info()
+	info.Capabilities.ExactCancel = false
+	return info
 }
 
-func TestALongRevivalRunsOnceAndStopsWithNoTaskBothLiveAndDead(t *testing.T) {
+func (b distantBackend) Put(ctx context.Context, records []backend.Record) []error {
+	if err := retry.Sleep(ctx, 130*time.Millisecond); err != nil {
+		return backend.FailAll(len(records), err)
+	}
+	return b.Backend.Put(ctx, records)
+}
+
+func TestALongRevivalRunsOnceAndStopsSoonWithNoTaskBothLiveAndDead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		scheduler := slowScheduler{tarrytest.New(t, memory.New())}
+		scheduler := tarrytest.New(t, distantBackend{memory.New()})
 		h := web.New(scheduler, web.Config{})
 		s := site{t, scheduler, h}
 		s.kill(2000, tarry.Task{ID: "task-"})
 		question := s.follow(s.get("/queues/default?tab=dead"), "Revive all")
 		s.follow(question, "Yes").Expect(t, http.StatusOK, "of 2,000 dead tasks revived so far")
 		s.follow(question, "Yes").Expect(t, http.StatusConflict, "are being revived")
-		tarrytest.Must(t, h.Close())
-		if stats, err := tarry.Stats(t.Context(), scheduler, ""); stats.Pending == 0 || stats.Dead == 0 || stats.Pending+stats.Dead != 2000 || err != nil {
-			t.Errorf("got %+v and %v, want some of the 2,000 revived and the others dead", stats, err)
+		time.Sleep(2 * time.Minute)
+		began := time.Now()
+		if err := h.Close(); err == nil || time.Since(began) > 5*time.Second {
+			t.Errorf("Close returned %v after %v, want word of the job within 5s", err, time.Since(began))
 		}
+		if stats, err := tarry.Stats(t.Context(), scheduler, ""); stats.Pending < 900 || stats.Dead == 0 || stats.Pending+stats.Dead != 2000 || err != nil {
+			t.Errorf("got %+v and %v, want nearly half of the 2,000 revived and the others dead", stats, err)
+		}
+	})
+}
+
+func TestARevivalThatReplacesAsksFirstAndLosesNoDeadTask(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := siteOf(t, tarrytest.New(t, distantBackend{memory.New()}), web.Config{})
+		s.kill(100, tarry.Task{ID: "task-", Payload: []byte("first")})
+		s.kill(1, tarry.Task{ID: "task-", Payload: []byte("second")})
+		dead := s.get("/queues/default?tab=dead")
+		s.follow(s.follow(dead, "task-0"), "Revive").Expect(t, http.StatusOK, "takes the place of")
+		s.follow(s.follow(dead, "Revive all").Expect(t, http.StatusOK, "takes the place of"), "Yes")
+		time.Sleep(time.Minute)
+		s.get("/queues/default?tab=dead").Expect(t, http.StatusOK, "100 of 101", "stays dead")
+		s.expectStats("", 100, 1)
+		s.do(http.MethodPost, "/queues/default/cancel?id=task-1", "").Expect(t, http.StatusOK, "If a task with that ID was pending")
+	})
+}
+
+// RabbitMQ tells the time of a death in whole seconds.
+func TestNothingIsDiscardedIfMoreMatchThanWereConfirmed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newSite(t, web.Config{})
+		tarrytest.Work(t, s.s, "", func(context.Context, tarry.Delivery) error { return tarry.Permanent(errors.New("declined")) })
+		die := func() {
+			tarrytest.Schedule(t, s.s, tarry.Task{})
+			synctest.Wait()
+		}
+		die()
+		question := s.get("/queues/default/discard").Expect(t, http.StatusOK, "1 dead task?")
+		die()
+		s.follow(question, "Yes").Expect(t, http.StatusOK, "ask again")
+		s.expectStats("", 0, 2)
 	})
 }

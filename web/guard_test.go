@@ -56,7 +56,7 @@ func TestForeignHostsAreRefused(t *testing.T) {
 
 var writes = []string{
 	"POST " + tasksOfQ, "DELETE " + tasksOfQ + "/a", "POST /queues/q/pause", "POST /queues/q/resume", "POST /queues/q/cancel?id=a",
-	"POST /queues/q/run-now?id=a", "POST /queues/q/revive?until=9999999999999", "POST /queues/q/discard?until=9999999999999",
+	"POST /queues/q/run-now?id=a", "POST /queues/q/revive?count=1", "POST /queues/q/discard?count=1",
 }
 
 func TestWritesAreRefusedFromOtherOriginsAndWhenReadOnly(t *testing.T) {
@@ -137,7 +137,7 @@ func TestAnyPrefixWorks(t *testing.T) {
 				time.Sleep(time.Minute)
 				task := s.follow(s.follow(s.get(strings.ReplaceAll(strip, " ", "%20")), queue+"<"), "../x")
 				s.follow(task, "HTTP API").Expect(t, http.StatusOK, "openapi:")
-				s.follow(s.follow(task, "Cancel"), "Yes").Expect(t, http.StatusOK, "is cancelled", "No pending tasks")
+				s.follow(s.follow(task, "Cancel"), "Yes").Expect(t, http.StatusOK, "was cancelled", "No pending tasks")
 			}
 		})
 	}

@@ -80,12 +80,12 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.routes.ServeHTTP(w, r)
 }
 
-// Close ends the work that requests have left running: counts, and revivals or discards
-// of many dead tasks, which stop between two pages. It does not close the scheduler.
+// Close ends the work that requests have left running: counts, and revivals or discards of
+// many dead tasks. Its error tells of those that it has left unfinished. It does not close
+// the scheduler.
 func (h *Handler) Close() error {
-	h.dashboard.Close()
-	h.reader.Close()
-	return nil
+	defer h.reader.Close()
+	return h.dashboard.Close()
 }
 
 // missingSlash returns where to send a browser that has asked for the bare prefix, against

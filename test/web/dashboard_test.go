@@ -50,7 +50,7 @@ func TestOnCallInABrowser(t *testing.T) {
 			b.choose("Cancel")
 			b.see("h1", "Cancel a/b?")
 			b.choose("Yes")
-			b.see("main", "The task is cancelled")
+			b.see("main", "was cancelled")
 			handleTheDead(b, s)
 			w := tarrytest.Work(t, s, "charge", nil)
 			if got := w.Await(odd.ID, 1); string(got.Payload) != markup {
@@ -87,6 +87,9 @@ func handleTheDead(b browser, s tarry.Scheduler) {
 	}
 	b.await(`document.querySelectorAll("img, script").length === 1`)
 	b.choose("Revive")
+	if !s.Capabilities().ExactCancel {
+		b.choose("Yes")
+	}
 	awaitDead(b.t, s, "charge", 62)
 
 	b.choose("Text in the ID", "refund-1")

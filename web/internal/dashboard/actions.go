@@ -12,14 +12,15 @@ import (
 
 // notices say what an action has done. A link names one, so that it cannot make a page say more.
 var notices = map[string]string{
-	"paused":      "The queue is paused. Running tasks go on, and no more start.",
-	"resumed":     "The queue is resumed.",
-	"cancelled":   "The task is cancelled.",
+	"paused":      "You paused the queue. That does not stop tasks that are running.",
+	"resumed":     "You resumed the queue.",
+	"cancelled":   "The task was cancelled.",
+	"cancel-sent": "If a task with that ID was pending, it was cancelled. This backend cannot tell.",
 	"too-late":    "The task may have started. It will not run again.",
-	"due":         "The task is due now. A worker must run it, and the queue must not be paused.",
+	"due":         "The task was made due. It needs a worker, and a queue that is not paused.",
 	"already-due": "The task was already due, and keeps its place.",
-	"revived":     "The task is revived, and due now.",
-	"discarded":   "The task is discarded.",
+	"revived":     "The task was revived.",
+	"discarded":   "The task was discarded.",
 }
 
 // A question is asked before an action that cannot be undone.
@@ -64,6 +65,8 @@ func (d *Dashboard) cancel(v *visit) error {
 	err := d.scheduler.Cancel(v.ctx, v.Queue, v.query.Get("id"))
 	if errors.Is(err, tarry.ErrRunning) {
 		return d.finish(v, nil, "too-late")
+	} else if !d.scheduler.Capabilities().ExactCancel {
+		return d.finish(v, err, "cancel-sent")
 	}
 	return d.finish(v, err, "cancelled")
 }

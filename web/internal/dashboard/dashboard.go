@@ -56,8 +56,8 @@ func New(s tarry.Scheduler, reader *inspect.Reader, mode Mode) *Dashboard {
 	return &Dashboard{scheduler: s, reader: reader, mode: mode, jobs: newJobs(s, reader.Changed)}
 }
 
-// Close stops the jobs that are running.
-func (d *Dashboard) Close() { d.jobs.close() }
+// Close stops the jobs that are running, and tells of them.
+func (d *Dashboard) Close() error { return d.jobs.close() }
 
 // Register adds the routes.
 func (d *Dashboard) Register(mux *http.ServeMux) {

@@ -5,11 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
+	"time"
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/internal/printable"
 	"github.com/tarry-go/tarry/web/internal/inspect"
 )
+
+// applyTimeout is also the longest that a stalled backend can hold up a shutdown.
+const applyTimeout = 25 * time.Second
 
 // A deadAction is one of the two things that can be done with dead tasks.
 type deadAction struct {
@@ -22,10 +27,20 @@ var (
 	discarding = deadAction{"discard", "Discard", "discarded", "A discarded task is deleted for good.", tarry.Discard}
 )
 
+var errStaysDead = fmt.Errorf("%w: a task stays dead if its ID is pending", tarry.ErrExists)
+
+// replaces reports whether the action would drop a pending task that has the same ID.
+func (a deadAction) replaces(s tarry.Scheduler) bool {
+	return a.page == revival.page && s.Capabilities().Replace && !s.Capabilities().ExactCancel
+}
+
 // askAboutDead is for the task that a key names, or else for all that match.
 func (d *Dashboard) askAboutDead(a deadAction) func(*visit) error {
 	return func(v *visit) error {
 		q := question{Verb: a.verb, Effect: a.effect}
+		if a.replaces(d.scheduler) {
+			q.Effect += " On this backend it takes the place of any pending task with its ID."
+		}
 		if v.query.Has("key") {
 			t, err := d.findDead(v)
 			if err != nil {
@@ -44,7 +59,7 @@ func (d *Dashboard) askAboutDead(a deadAction) func(*visit) error {
 		}
 		q.Subject, q.Details, q.Back = plural(len(chosen.Keys), "dead task"), describe(filter), v.Matching("", filter, "tab", "dead")
 		filter.Until = chosen.Until
-		q.Action = v.Matching(a.page, filter)
+		q.Action = v.Matching(a.page, filter, "count", strconv.Itoa(len(chosen.Keys)))
 		return v.ask(q)
 	}
 }
@@ -68,10 +83,11 @@ func (d *Dashboard) actOnDead(a deadAction) func(*visit) error {
 			return d.actOnOne(v, a)
 		}
 		filter := filterOf(v.query)
-		if filter.Until == 0 {
+		confirmed, err := strconv.Atoi(v.query.Get("count"))
+		if err != nil {
 			return fmt.Errorf("%w request: it names no task, and has not been confirmed", tarry.ErrInvalid)
 		}
-		finished, err := d.jobs.start(v.Queue, a, filter)
+		finished, err := d.jobs.start(v.Queue, a, filter, confirmed)
 		if err != nil {
 			return err
 		}
@@ -102,7 +118,7 @@ func (d *Dashboard) actOnOne(v *visit, a deadAction) error {
 // apply returns how many of the tasks it was done to, and the gravest failure. It outlasts
 // ctx, or a task could be revived and still be listed as dead.
 func (a deadAction) apply(ctx context.Context, s tarry.Scheduler, tasks ...tarry.DeadTask) (done int, failure error) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), applyTimeout)
 	defer cancel()
 	err := a.do(ctx, s, tasks...)
 	each, partial := errors.AsType[*tarry.BatchError](err)
@@ -113,12 +129,12 @@ func (a deadAction) apply(ctx context.Context, s tarry.Scheduler, tasks ...tarry
 		return 0, err
 	}
 	failures := each.Unwrap()
-	if err != error(each) { //nolint:errorlint // what wraps the batch's errors has more to say
-		return len(tasks) - len(failures), errors.New(err.Error())
+	if notDiscarded := err != error(each); notDiscarded { //nolint:errorlint // only then does Revive wrap the batch's errors
+		return len(tasks) - len(failures), errors.New(err.Error()) // a fault, whatever those are
 	}
 	failure = failures[max(0, slices.IndexFunc(failures, isFault))]
 	if errors.Is(failure, tarry.ErrExists) {
-		failure = fmt.Errorf("%w: a task stays dead if its ID is pending", failure)
+		failure = errStaysDead
 	}
 	return len(tasks) - len(failures), failure
 }

@@ -3,7 +3,11 @@ package dashboard
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -12,7 +16,7 @@ import (
 	"github.com/tarry-go/tarry/web/internal/problem"
 )
 
-// shownFor is how long a job's outcome stays on its queue's page.
+// shownFor is how long a job's success stays on its queue's page. A failure stays until the next action.
 const shownFor = 5 * time.Minute
 
 // jobs revives or discards many dead tasks in the background, since that can outlast any
@@ -29,25 +33,25 @@ type jobs struct {
 	latest map[string]progress
 }
 
-// progress is how far a job has come.
-type progress struct {
-	Verb        string // such as "revived"
-	Total, Done int
-	Err         error
-	Ended       time.Time
-}
-
 func newJobs(s tarry.Scheduler, changed func()) *jobs {
 	j := &jobs{scheduler: s, changed: changed, busy: map[string]bool{}, latest: map[string]progress{}}
 	j.life, j.stop = context.WithCancel(context.Background())
 	return j
 }
 
-func (j *jobs) close() {
+func (j *jobs) close() error {
 	j.mu.Lock()
 	j.stop()
+	interrupted := slices.Sorted(maps.Keys(j.busy))
 	j.mu.Unlock()
 	j.running.Wait()
+	var errs []error
+	for _, queue := range interrupted {
+		if p := j.progress(queue); p != nil && p.Err != nil {
+			errs = append(errs, fmt.Errorf("tarry: %d of %d dead tasks of %s were %s: %w", p.Done, p.Total, queue, p.Verb, p.Err))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (j *jobs) reserve(queue string) (release func(), err error) {
@@ -70,34 +74,21 @@ func (j *jobs) reserve(queue string) (release func(), err error) {
 	}, nil
 }
 
-func (j *jobs) start(queue string, a deadAction, f inspect.Filter) (finished <-chan struct{}, err error) {
+func (j *jobs) start(queue string, a deadAction, f inspect.Filter, confirmed int) (finished <-chan struct{}, err error) {
 	release, err := j.reserve(queue)
 	if err != nil {
 		return nil, err
 	}
-	p, done := progress{Verb: a.done}, make(chan struct{})
-	j.publish(queue, p)
+	work := &job{scheduler: j.scheduler, action: a, progress: progress{Verb: a.done}, report: func(p progress) { j.publish(queue, p) }}
+	work.report(work.progress)
+	done := make(chan struct{})
 	go func() {
 		defer close(done)
 		defer release()
-		// They are all chosen first, or one that died again would be revived for ever.
-		chosen, err := inspect.SelectDead(j.life, j.scheduler, queue, f)
-		if err == nil {
-			p.Total = len(chosen.Keys)
-			j.publish(queue, p)
-			err = chosen.Each(j.life, j.scheduler, queue, func(tasks []tarry.DeadTask) error {
-				n, failure := a.apply(j.life, j.scheduler, tasks...)
-				p.Done, p.Err = p.Done+n, cmp.Or(p.Err, failure)
-				j.publish(queue, p)
-				if isFault(failure) {
-					return failure
-				}
-				return nil
-			})
-		}
-		p.Err, p.Ended = cmp.Or(err, p.Err), time.Now()
+		err := work.run(j.life, queue, f, confirmed)
+		work.Err, work.Ended = cmp.Or(err, work.Err), time.Now()
 		j.changed()
-		j.publish(queue, p)
+		work.report(work.progress)
 	}()
 	return done, nil
 }
@@ -113,7 +104,7 @@ func (j *jobs) progress(queue string) *progress {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	p, ok := j.latest[queue]
-	if !ok || !p.Ended.IsZero() && time.Since(p.Ended) > shownFor {
+	if !ok || p.Err == nil && !p.Ended.IsZero() && time.Since(p.Ended) > shownFor {
 		return nil
 	}
 	return &p

@@ -23,6 +23,7 @@ type taskPage struct {
 	// These are a dead task's.
 	DiedAt     time.Time
 	Key, After string
+	Replaces   bool // reviving it may, so that asks first
 }
 
 // findTask takes an ID as it was typed or pasted: with spaces around it, or in the quotes
@@ -82,6 +83,7 @@ func (d *Dashboard) showDead(v *visit) error {
 	v.Title = showID(t.ID)
 	return render(v, http.StatusOK, "task.html", taskPage{
 		Delivery: t.Delivery, State: "dead", Failure: t.Reason, Err: t.Err, DiedAt: t.DiedAt, Key: t.Key, After: v.query.Get("after"),
+		Replaces: revival.replaces(d.scheduler),
 	})
 }
 

@@ -48,7 +48,7 @@ type Selection struct {
 
 // SelectDead reads all of a queue's dead tasks, however long that takes.
 func SelectDead(ctx context.Context, s tarry.Scheduler, queue string, f Filter) (Selection, error) {
-	chosen := Selection{Keys: map[string]bool{}, Until: 1}
+	chosen := Selection{Keys: map[string]bool{}}
 	for tasks, err := range deadListing(ctx, s, queue).pages("") {
 		if err != nil {
 			return Selection{}, err
