@@ -34,8 +34,8 @@ func countDue(t *trial) {
 	if !slices.Equal(counts, make([]int, len(times))) || err != nil {
 		t.failf("CountDue of a new queue returned %v and %v, want zeros", counts, err)
 	}
-	for _, hours := range []time.Duration{-1, 1, 1, 2, 100} {
-		t.schedule(tarry.Task{At: now.Add(hours * time.Hour)})
+	for _, delay := range []time.Duration{-time.Hour, time.Hour, time.Hour, 2 * time.Hour, 100 * time.Hour} {
+		t.schedule(tarry.Task{At: now.Add(delay)})
 	}
 	t.schedule(tarry.Task{Queue: t.queue + "-other"})
 	want := []int{4, 0, 1, 1, 3, 5}

@@ -49,9 +49,9 @@ func newGuard(c Config) guard {
 	return g
 }
 
-func (g guard) check(reply http.Header, r *http.Request) *problem.Problem {
-	forbidden := func(message string) *problem.Problem {
-		return &problem.Problem{Status: http.StatusForbidden, Code: "forbidden", Message: message}
+func (g guard) check(reply http.Header, r *http.Request) *problem.StatusError {
+	forbidden := func(message string) *problem.StatusError {
+		return &problem.StatusError{Status: http.StatusForbidden, Code: "forbidden", Message: message}
 	}
 	reads, escaped := r.Method == http.MethodGet || r.Method == http.MethodHead, r.URL.EscapedPath()
 	switch {
@@ -62,17 +62,17 @@ func (g guard) check(reply http.Header, r *http.Request) *problem.Problem {
 	case !g.hasToken(r):
 		reply.Add("WWW-Authenticate", `Basic realm="tarry", charset="UTF-8"`)
 		reply.Add("WWW-Authenticate", `Bearer realm="tarry"`)
-		return &problem.Problem{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "give the token as a bearer token, or as the password of a login with any name"}
+		return &problem.StatusError{Status: http.StatusUnauthorized, Code: "unauthorized", Message: "give the token as a bearer token, or as the password of a login with any name"}
 	case g.crossOrigin.Check(r) != nil && !slices.Contains(g.origins, r.Header.Get("Origin")):
 		return forbidden(fmt.Sprintf("a page from %.100q may change nothing at %.100q; if a proxy makes them differ, name the first with --origin or Config.Origins",
 			r.Header.Get("Origin"), r.Host))
 	case g.readOnly && !reads:
-		return forbidden("this server is read-only")
+		return &problem.ErrReadOnly
 	case r.ContentLength > api.MaxBody:
-		return &api.TooLarge
+		return &api.ErrTooLarge
 	case strings.TrimSuffix(escaped, "/") != strings.TrimSuffix(path.Clean(escaped), "/"):
 		// A ServeMux would redirect it out of the prefix, and perhaps to another task.
-		return &problem.Problem{Status: http.StatusBadRequest, Code: "invalid", Message: "the path has an empty part, or one of dots; percent-encode an ID's slashes, or give it as ?id="}
+		return &problem.StatusError{Status: http.StatusBadRequest, Code: "invalid", Message: "the path has an empty part, or one of dots; percent-encode an ID's slashes, or give it as ?id="}
 	}
 	return nil
 }

@@ -144,10 +144,10 @@ func TestEveryDescribedAnswerComesAsDescribed(t *testing.T) {
 	c.callAll("a")
 
 	// These need a client that misbehaves, and slowAndLargeRequests has one.
-	c.seen["schedule 408"], c.seen["schedule 413"] = true, true
+	elsewhere := []string{"schedule 408", "schedule 413"}
 	for _, route := range c.routes() {
 		for status := range route.Operation.Responses.Map() {
-			if answer := route.Operation.OperationID + " " + status; !c.seen[answer] {
+			if answer := route.Operation.OperationID + " " + status; !c.seen[answer] && !slices.Contains(elsewhere, answer) {
 				t.Errorf("%s is described, and never came", answer)
 			}
 		}

@@ -25,8 +25,8 @@ const MaxBody = 16 << 20
 // maxBatch is that of ScheduleBatch, which would see a longer one only when it had been read.
 const maxBatch = 100_000
 
-// TooLarge is the answer to a body of over MaxBody.
-var TooLarge = problem.Problem{
+// ErrTooLarge is the answer to a body of over MaxBody.
+var ErrTooLarge = problem.StatusError{
 	Status: http.StatusRequestEntityTooLarge, Code: "too_large",
 	Message: fmt.Sprintf("the body is over the limit of %d MiB; send smaller batches", MaxBody>>20),
 }
@@ -74,13 +74,14 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	if err == nil {
 		body, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), body)
 	}
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return nil, TooLarge
-	} else if errors.Is(err, os.ErrDeadlineExceeded) {
-		return nil, problem.Problem{Status: http.StatusRequestTimeout, Code: "timeout", Message: "the body came too slowly"}
-	} else if err != nil {
+	switch _, tooLarge := errors.AsType[*http.MaxBytesError](err); {
+	case tooLarge:
+		return nil, ErrTooLarge
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, problem.StatusError{Status: http.StatusRequestTimeout, Code: "timeout", Message: "the body came too slowly"}
+	case err != nil:
 		return nil, invalid("body: %v", err)
-	} else if !utf8.Valid(body) {
+	case !utf8.Valid(body):
 		return nil, invalid("body: it is not UTF-8; other bytes go in id_base64 or payload_base64")
 	}
 	return bytes.TrimSpace(body), nil

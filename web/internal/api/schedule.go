@@ -17,7 +17,7 @@ const timePerTask = time.Millisecond
 // A result is what has become of one task of a request.
 type result struct {
 	taskspec.View
-	*problem.Problem // nil if it is stored
+	*problem.StatusError // nil if it is stored
 }
 
 // receipt is what Schedule has filled in. The caller has the rest.
@@ -43,9 +43,9 @@ func (a *API) schedule(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	answer := struct {
-		problem.Problem
+		problem.StatusError
 		Retry *taskspec.View `json:"retry,omitempty"`
-	}{Problem: problem.OfWrite(err)}
+	}{StatusError: problem.OfWrite(err)}
 	if answer.Code == problem.CodeUnknown {
 		answer.Retry = new(taskspec.ViewOf(taskspec.Task(task)))
 	}
@@ -62,7 +62,7 @@ func (a *API) scheduleBatch(ctx context.Context, w http.ResponseWriter, tasks []
 		return
 	}
 	answer := struct {
-		*problem.Problem
+		*problem.StatusError
 		Results []result        `json:"results"`
 		Retry   []taskspec.View `json:"retry,omitempty"`
 	}{Results: make([]result, len(tasks))}
@@ -72,23 +72,23 @@ func (a *API) scheduleBatch(ctx context.Context, w http.ResponseWriter, tasks []
 			continue
 		}
 		failure := problem.OfWrite(each.Errs[i])
-		answer.Results[i].Problem = &failure
+		answer.Results[i].StatusError = &failure
 		if failure.Code == problem.CodeUnknown {
 			answer.Retry = append(answer.Retry, taskspec.ViewOf(taskspec.Task(task)))
 		}
-		if answer.Problem == nil || gravity(failure) > gravity(*answer.Problem) {
-			answer.Problem = &failure
+		if answer.StatusError == nil || gravity(failure) > gravity(*answer.StatusError) {
+			answer.StatusError = &failure
 		}
 	}
 	status := http.StatusCreated
-	if answer.Problem != nil {
+	if answer.StatusError != nil {
 		status = answer.Status
 	}
 	problem.WriteJSON(w, status, answer)
 }
 
 // gravity keeps a 409, which a client that uses keep expects, from hiding another failure.
-func gravity(p problem.Problem) int {
+func gravity(p problem.StatusError) int {
 	if p.Status == http.StatusConflict {
 		return 0
 	}

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// Period is the least time between two reads of one thing. Values expire as the clock
-	// passes a multiple of it, so viewers who ask at different moments cause no more reads.
-	Period = 3 * time.Second
+	// A thing is read at most once in each period. Values expire as the clock passes a
+	// multiple of it, so viewers who ask at different moments cause no more reads.
+	period = 3 * time.Second
 
 	maxRest     = 2 * time.Minute
 	readTimeout = 2 * time.Minute
@@ -153,5 +153,5 @@ func (c *Cache[K, V]) refresh(key K, e *entry[V]) {
 	if err != nil {
 		rest = 0 // or an outage would seem to last
 	}
-	e.last, e.took, e.expires = Result[V]{value, err, began}, took, time.Now().Add(rest).Truncate(Period).Add(Period)
+	e.last, e.took, e.expires = Result[V]{value, err, began}, took, time.Now().Add(rest).Truncate(period).Add(period)
 }

@@ -32,7 +32,7 @@ type question struct {
 
 func (v *visit) ask(q question) error {
 	if v.ReadOnly {
-		return problem.Problem{Status: http.StatusForbidden, Code: "forbidden", Message: "this server is read-only"}
+		return problem.ErrReadOnly
 	}
 	v.Title = q.Verb + " " + q.Subject + "?"
 	return render(v, http.StatusOK, "confirm.html", q)

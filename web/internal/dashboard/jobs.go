@@ -61,7 +61,7 @@ func (j *jobs) reserve(queue string) (release func(), err error) {
 		return nil, tarry.ErrClosed
 	}
 	if j.busy[queue] {
-		return nil, problem.Problem{Status: http.StatusConflict, Code: "running", Message: "dead tasks of this queue are being revived or discarded; try again when that has ended"}
+		return nil, problem.StatusError{Status: http.StatusConflict, Code: "running", Message: "dead tasks of this queue are being revived or discarded; try again when that has ended"}
 	}
 	j.busy[queue] = true
 	delete(j.latest, queue)

@@ -76,9 +76,9 @@ func readSeries(pending, running listing[tarry.StoredTask], after string) (Page,
 	if err != nil && !errors.Is(err, tarry.ErrUnsupported) {
 		return Page{}, err
 	}
-	page.Rows = append(busy.Rows, slices.DeleteFunc(page.Rows, func(row Row) bool {
+	page.Rows = slices.Concat(busy.Rows, slices.DeleteFunc(page.Rows, func(row Row) bool {
 		return slices.ContainsFunc(busy.Rows, func(started Row) bool { return started.ID == row.ID })
-	})...)
+	}))
 	return page, nil
 }
 

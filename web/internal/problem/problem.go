@@ -10,14 +10,17 @@ import (
 	"github.com/tarry-go/tarry"
 )
 
-// A Problem is why a request has failed.
-type Problem struct {
+// A StatusError is why a request has failed.
+type StatusError struct {
 	Status  int    `json:"-"`
 	Code    string `json:"code"`
 	Message string `json:"error"`
 }
 
-func (p Problem) Error() string { return p.Message }
+func (p StatusError) Error() string { return p.Message }
+
+// ErrReadOnly refuses a change.
+var ErrReadOnly = StatusError{http.StatusForbidden, "forbidden", "this server is read-only"}
 
 // CodeUnknown is the code of a write that may yet take effect.
 const CodeUnknown = "unknown"
@@ -36,22 +39,22 @@ var definite = []struct {
 }
 
 // OfRead describes the error of a call that changes nothing.
-func OfRead(err error) Problem {
-	return of(err, Problem{http.StatusServiceUnavailable, "unavailable", Message(err)})
+func OfRead(err error) StatusError {
+	return of(err, StatusError{http.StatusServiceUnavailable, "unavailable", Message(err)})
 }
 
 // OfWrite describes the error of a call that may have changed something.
-func OfWrite(err error) Problem {
-	return of(err, Problem{http.StatusGatewayTimeout, CodeUnknown, "unknown, and may yet take effect: " + Message(err)})
+func OfWrite(err error) StatusError {
+	return of(err, StatusError{http.StatusGatewayTimeout, CodeUnknown, "unknown, and may yet take effect: " + Message(err)})
 }
 
-func of(err error, otherwise Problem) Problem {
-	if p, ok := errors.AsType[Problem](err); ok {
+func of(err error, otherwise StatusError) StatusError {
+	if p, ok := errors.AsType[StatusError](err); ok {
 		return p
 	}
 	for _, known := range definite {
 		if errors.Is(err, known.err) {
-			return Problem{known.status, known.code, Message(err)}
+			return StatusError{known.status, known.code, Message(err)}
 		}
 	}
 	return otherwise
@@ -61,7 +64,7 @@ func of(err error, otherwise Problem) Problem {
 func Message(err error) string { return Redact(strings.TrimPrefix(err.Error(), "tarry: ")) }
 
 // Write answers with p, as JSON.
-func (p Problem) Write(w http.ResponseWriter) { WriteJSON(w, p.Status, p) }
+func (p StatusError) Write(w http.ResponseWriter) { WriteJSON(w, p.Status, p) }
 
 // WriteJSON answers with any body.
 func WriteJSON[T any](w http.ResponseWriter, status int, body T) {
