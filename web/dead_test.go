@@ -103,7 +103,7 @@ func TestARevivalThatReplacesAsksFirstAndLosesNoDeadTask(t *testing.T) {
 		s.kill(100, tarry.Task{ID: "task-", Payload: []byte("first")})
 		s.kill(1, tarry.Task{ID: "task-", Payload: []byte("second")})
 		dead := s.get("/queues/default?tab=dead")
-		s.follow(s.follow(dead, "task-0"), "Revive").Expect(t, http.StatusOK, "takes the place of")
+		s.follow(s.follow(dead, "task-"), "Revive").Expect(t, http.StatusOK, "takes the place of")
 		s.follow(s.follow(dead, "Revive all").Expect(t, http.StatusOK, "takes the place of"), "Yes")
 		time.Sleep(time.Minute)
 		s.get("/queues/default?tab=dead").Expect(t, http.StatusOK, "100 of 101", "stays dead")
