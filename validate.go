@@ -10,8 +10,6 @@ import (
 	"github.com/tarry-go/tarry/internal/names"
 )
 
-const maxBatchTasks = 100_000
-
 // prepare checks t, and fills in its queue, ID and due time.
 func prepare(info backend.Info, t Task, now time.Time) (Task, error) {
 	queue, queueErr := queueName(t.Queue)
@@ -31,8 +29,8 @@ func prepare(info backend.Info, t Task, now time.Time) (Task, error) {
 }
 
 func prepareBatch(info backend.Info, ts []Task, now time.Time) ([]Task, error) {
-	if len(ts) > maxBatchTasks {
-		return nil, invalid("batch", "%d tasks, and the limit is %d", len(ts), maxBatchTasks)
+	if len(ts) > limits.MaxBatch {
+		return nil, invalid("batch", "%d tasks, and the limit is %d", len(ts), limits.MaxBatch)
 	}
 	type key struct{ queue, id string }
 	seen := make(map[key]int, len(ts))

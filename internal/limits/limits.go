@@ -16,6 +16,9 @@ import (
 // MaxDelay is ten years, with every leap day that they can hold.
 const MaxDelay = (10*365 + 3) * 24 * time.Hour
 
+// MaxBatch is how many tasks one call may schedule.
+const MaxBatch = 100_000
+
 // MaxPayload is in bytes.
 const MaxPayload = 512 << 10
 

@@ -114,6 +114,9 @@ func (f Fields) bytes(name string) ([]byte, error) {
 	return data, nil
 }
 
+// Cause returns an error's text for a caller who makes an ErrInvalid of it, as only some already are.
+func Cause(err error) string { return strings.TrimPrefix(err.Error(), backend.ErrInvalid.Error()+" ") }
+
 // ParseIfExists reads replace, keep or nothing.
 func ParseIfExists(text string) (backend.IfExists, error) {
 	choice, ok := map[string]backend.IfExists{"": 0, "replace": backend.Replace, "keep": backend.Keep}[input.FoldName(text)]

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"strings"
 	"time"
 	"unicode"
 
@@ -69,7 +68,7 @@ func Read(r io.Reader, opts Options) iter.Seq2[tarry.Task, error] {
 			return err
 		})
 		if err != nil && !errors.Is(err, stopped) {
-			yield(tarry.Task{}, fmt.Errorf("%w line %d: %s", tarry.ErrInvalid, line, strings.TrimPrefix(Advise(err).Error(), tarry.ErrInvalid.Error()+" ")))
+			yield(tarry.Task{}, fmt.Errorf("%w line %d: %s", tarry.ErrInvalid, line, taskspec.Cause(Advise(err))))
 		}
 	}
 }

@@ -15,15 +15,13 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/tarry-go/tarry"
+	"github.com/tarry-go/tarry/internal/limits"
 	"github.com/tarry-go/tarry/internal/taskspec"
 	"github.com/tarry-go/tarry/web/internal/problem"
 )
 
 // MaxBody is in bytes. It has room for the largest payload with every byte escaped.
 const MaxBody = 16 << 20
-
-// maxBatch is that of ScheduleBatch, which would see a longer one only when it had been read.
-const maxBatch = 100_000
 
 // ErrTooLarge is the answer to a body of over MaxBody.
 var ErrTooLarge = problem.StatusError{
@@ -42,14 +40,14 @@ func readTasks(w http.ResponseWriter, r *http.Request) (tasks []tarry.Task, isBa
 		_, _ = decoder.Token() // it is there
 	}
 	for decoder.More() {
-		if len(tasks) == maxBatch {
-			return nil, false, invalid("batch: it has more than the limit of %d tasks", maxBatch)
+		if len(tasks) == limits.MaxBatch { // ScheduleBatch would refuse it only when all had been read
+			return nil, false, invalid("batch: it has more than the limit of %d tasks", limits.MaxBatch)
 		}
 		task, err := decodeTask(decoder, queueOf(r))
 		if err != nil && (isArray || len(tasks) > 0) {
-			return nil, false, invalid("task at index %d: %s", len(tasks), causeOf(err))
+			return nil, false, invalid("task at index %d: %s", len(tasks), taskspec.Cause(err))
 		} else if err != nil {
-			return nil, false, invalid("task: %s", causeOf(err))
+			return nil, false, invalid("task: %s", taskspec.Cause(err))
 		}
 		tasks = append(tasks, task)
 	}
@@ -109,5 +107,3 @@ func decodeTask(decoder *json.Decoder, queue string) (tarry.Task, error) {
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w %s", tarry.ErrInvalid, fmt.Sprintf(format, args...))
 }
-
-func causeOf(err error) string { return strings.TrimPrefix(err.Error(), tarry.ErrInvalid.Error()+" ") }
