@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tarry-go/tarry"
 	"github.com/tarry-go/tarry/web/internal/problem"
@@ -30,14 +31,23 @@ type Group struct {
 	Count  int
 }
 
-func (r *Reader) readReasons(ctx context.Context, queue string) (all Reasons, err error) {
-	counts := map[string]int{}
-	all.Partial, err = deadListing(ctx, r.scheduler, queue).survey(func(t tarry.DeadTask) {
-		if reason := groupOf(t); len(counts) < countedReasons || counts[reason] > 0 {
-			counts[reason]++
+func (r *Reader) readReasons(ctx context.Context, queue string) (all Reasons, _ error) {
+	counts, began, outOfTime := map[string]int{}, time.Now(), false
+	for tasks, err := range deadListing(ctx, r.scheduler, queue).pages("") {
+		if err != nil {
+			return Reasons{}, err
 		}
-		all.Total++
-	})
+		if outOfTime { // only another page shows that some are left
+			all.Partial = true
+			break
+		}
+		for _, t := range tasks {
+			if reason := groupOf(t); len(counts) < countedReasons || counts[reason] > 0 {
+				counts[reason]++
+			}
+		}
+		all.Total, outOfTime = all.Total+len(tasks), time.Since(began) > maxWalk
+	}
 	for reason, n := range counts {
 		all.Groups = append(all.Groups, Group{reason, n})
 	}
@@ -46,7 +56,7 @@ func (r *Reader) readReasons(ctx context.Context, queue string) (all Reasons, er
 	for _, g := range all.Groups {
 		all.Others -= g.Count
 	}
-	return all, err
+	return all, nil
 }
 
 // Shorter numbers, such as HTTP's statuses, tell one cause from another.

@@ -61,24 +61,6 @@ func (l listing[T]) pages(after string) iter.Seq2[[]T, error] {
 	}
 }
 
-// survey shows visit each task for up to maxWalk, and reports whether that was too short.
-func (l listing[T]) survey(visit func(T)) (partial bool, err error) {
-	began := time.Now()
-	for tasks, err := range l.pages("") {
-		if err != nil {
-			return false, err
-		}
-		if partial {
-			return true, nil
-		}
-		for _, t := range tasks {
-			visit(t)
-		}
-		partial = time.Since(began) > maxWalk
-	}
-	return false, nil
-}
-
 // search returns the rows of up to PageSize tasks that match, and the cursor from which to
 // go on. After maxWalk it returns fewer.
 func (l listing[T]) search(after string, matches func(T) bool, rowOf func(T) Row) (found Page, err error) {
