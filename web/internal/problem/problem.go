@@ -40,24 +40,30 @@ var definite = []struct {
 
 // OfRead describes the error of a call that changes nothing.
 func OfRead(err error) StatusError {
-	return of(err, StatusError{http.StatusServiceUnavailable, "unavailable", Message(err)})
+	if p, ok := ofDefinite(err); ok {
+		return p
+	}
+	return StatusError{http.StatusServiceUnavailable, "unavailable", Message(err)}
 }
 
 // OfWrite describes the error of a call that may have changed something.
 func OfWrite(err error) StatusError {
-	return of(err, StatusError{http.StatusGatewayTimeout, CodeUnknown, "unknown, and may yet take effect: " + Message(err)})
+	if p, ok := ofDefinite(err); ok {
+		return p
+	}
+	return StatusError{http.StatusGatewayTimeout, CodeUnknown, "unknown, and may yet take effect: " + Message(err)}
 }
 
-func of(err error, otherwise StatusError) StatusError {
+func ofDefinite(err error) (StatusError, bool) {
 	if p, ok := errors.AsType[StatusError](err); ok {
-		return p
+		return p, true
 	}
 	for _, known := range definite {
 		if errors.Is(err, known.err) {
-			return StatusError{known.status, known.code, Message(err)}
+			return StatusError{known.status, known.code, Message(err)}, true
 		}
 	}
-	return otherwise
+	return StatusError{}, false
 }
 
 // Message returns an error's text, fit to show.
